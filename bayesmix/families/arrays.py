@@ -1,0 +1,59 @@
+"""What lets one formula serve NumPy on the host and JAX in a kernel.
+
+Every eager JAX call on a new shape compiles, so host code passes NumPy arrays and stays in NumPy.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, dataclass_transform
+
+import jax
+import numpy as np
+
+type Array = Any
+"""A NumPy or a JAX array."""
+
+type Parameters = dict[str, Array]
+"""Arrays whose first axis after any batch axes is the cluster. One that clusters share has length 1 there."""
+
+TINY = 1e-12
+"""The least expected count, which keeps the logarithm of an estimate on the boundary finite."""
+
+IMPOSSIBLE = -1e30
+"""Stands for log 0 where it may be multiplied by 0."""
+
+
+def static(**options: Any) -> Any:
+    """Mark a field of a `pytree` as fixed at compile time."""
+    return field(metadata={"static": True}, **options)
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(static,))
+def pytree[T](cls: type[T]) -> type[T]:
+    """Make a frozen dataclass that can be passed to a compiled function."""
+    return jax.tree_util.register_dataclass(dataclass(frozen=True, eq=False)(cls))
+
+
+def namespace(*arrays: Array) -> Any:
+    """`jax.numpy` if any argument is a JAX array, and NumPy otherwise."""
+    return jax.numpy if any(isinstance(array, jax.Array) for array in arrays) else np
+
+
+def normalise(counts: Array) -> Array:
+    """Probabilities in proportion to `counts` along the last axis, none exactly zero."""
+    counts = namespace(counts).maximum(counts, TINY)
+    return counts / counts.sum(-1, keepdims=True)
+
+
+def softmax(logits: Array, axis: int) -> tuple[Array, Array]:
+    """Probabilities along `axis`, and the logarithm of their normaliser."""
+    xp = namespace(logits)
+    peak = logits.max(axis, keepdims=True)
+    odds = xp.exp(logits - peak)
+    total = odds.sum(axis, keepdims=True)
+    return odds / total, (peak + xp.log(total)).squeeze(axis)
+
+
+def choose(probabilities: Array, rng: np.random.Generator) -> Array:
+    """Draw an index along the last axis."""
+    uniform = rng.random(probabilities.shape[:-1])
+    return (probabilities.cumsum(-1)[..., :-1] < uniform[..., None]).sum(-1)

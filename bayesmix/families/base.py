@@ -1,0 +1,107 @@
+"""The contract between the engine and a column type.
+
+A part of the mixture is an exponential family with a conjugate prior. It turns cells into features T, all
+zero where a cell is missing, and parameters into natural parameters eta, so that a row's log-density in a
+cluster is `eta @ T + constant`. The statistics are the features summed over a cluster's rows.
+
+Shapes: `values` is (columns of the table, rows), features are (width, rows), statistics and natural
+parameters are (..., clusters, width). `active` (..., clusters) is False for the spare clusters that let one
+kernel serve every K. Leading axes are a batch of starts, chains or draws.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from bayesmix.families.arrays import Array, Parameters, namespace, pytree
+from bayesmix.families.prior import Prior
+
+type Site = Callable[[str, Any], Array]
+"""Given a parameter's name and its prior as a NumPyro distribution, returns the parameter's value."""
+
+
+class Entry(NamedTuple):
+    """Names one row of the profiles. `other` is a level's code, or the position of a second column."""
+
+    column: int
+    parameter: str
+    other: int = -1
+
+
+@pytree
+class Part(ABC):
+    """What the column families and the membership model have in common."""
+
+    columns: Array
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """The prefix of this part's NumPyro sites, unique in a mixture."""
+
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """The number of features."""
+
+    @abstractmethod
+    def n_parameters(self, k: int) -> int:
+        """The number of free parameters with `k` clusters."""
+
+    @abstractmethod
+    def features(self, values: Array) -> Array:
+        """The features of each row."""
+
+    @abstractmethod
+    def natural(self, parameters: Parameters) -> Array:
+        """The natural parameters of each cluster."""
+
+    @abstractmethod
+    def declare(self, site: Site, prior: Prior, active: Array) -> Parameters:
+        """State the prior, one `site` call for each parameter."""
+
+
+@pytree
+class Family(Part):
+    """A block of columns of one type."""
+
+    kind: ClassVar[str]
+
+    @classmethod
+    @abstractmethod
+    def build(cls, columns: Array, values: Array, weights: Array, pooled: bool) -> Sequence["Family"]:
+        """The families for these columns of a table. `pooled` asks for variances shared by the clusters."""
+
+    @property
+    def name(self) -> str:
+        return self.kind
+
+    def constant(self, values: Array) -> Array:
+        """The term of each row's log-density that no parameter enters."""
+        return namespace(values).zeros(values.shape[-1])
+
+    @abstractmethod
+    def mode(self, statistics: Array, previous: Parameters, prior: Prior | None, active: Array) -> Parameters:
+        """The M-step. `previous` supplies the hyperparameters, and is empty at a start."""
+
+    @abstractmethod
+    def simulate(self, parameters: Parameters, clusters: Array, rng: np.random.Generator) -> Array:
+        """Draw these columns for rows in the given clusters."""
+
+    @abstractmethod
+    def entries(self) -> list[Entry]:
+        """The names of the last axis of `profile`."""
+
+    @abstractmethod
+    def profile(self, parameters: Parameters) -> Array:
+        """The parameters in the user's units, as (..., clusters, entries)."""
+
+    def rows_behind_variances(self, statistics: Array) -> Array:
+        """For each cluster, the fewest expected rows from which one of its variances is estimated."""
+        return np.full(statistics.shape[:-1], np.inf)
+
+    def on_floor(self, parameters: Parameters) -> Array:
+        """Whether each cluster's spread in each column ended on its floor. It may lack the cluster axis."""
+        return np.zeros((1, len(self.columns)), bool)

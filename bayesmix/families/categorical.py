@@ -1,0 +1,62 @@
+"""Categorical columns, coded from 0."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bayesmix.families.arrays import Array, Parameters, choose, namespace, normalise, pytree, static
+from bayesmix.families.base import Entry, Family, Site
+from bayesmix.families.prior import Prior
+
+
+@pytree
+class Categorical(Family):
+    """One-hot features of columns that have the same number of levels, with a Dirichlet prior."""
+
+    kind = "categorical"
+    levels: int = static()
+
+    @classmethod
+    def build(cls, columns: Array, values: Array, weights: Array, pooled: bool) -> Sequence["Categorical"]:
+        levels = np.array([int(np.nanmax(values[column])) + 1 for column in columns])
+        return [cls(columns[levels == count], int(count)) for count in np.unique(levels)]
+
+    @property
+    def name(self) -> str:
+        return f"categorical{self.levels}"
+
+    @property
+    def width(self) -> int:
+        return len(self.columns) * self.levels
+
+    def n_parameters(self, k: int) -> int:
+        return k * len(self.columns) * (self.levels - 1)
+
+    def features(self, values: Array) -> Array:
+        return (values[self.columns][:, None] == np.arange(self.levels)[:, None]).reshape(self.width, -1)
+
+    def natural(self, parameters: Parameters) -> Array:
+        return namespace(parameters["probabilities"]).log(self.profile(parameters))
+
+    def counts(self, statistics: Array) -> Array:
+        """The statistics as (..., clusters, columns, levels)."""
+        return statistics.reshape(*statistics.shape[:-1], len(self.columns), self.levels)
+
+    def mode(self, statistics: Array, previous: Parameters, prior: Prior | None, active: Array) -> Parameters:
+        return {"probabilities": normalise(self.counts(statistics) + (prior.levels - 1 if prior else 0))}
+
+    def declare(self, site: Site, prior: Prior, active: Array) -> Parameters:
+        from numpyro.distributions import Dirichlet
+
+        concentration = prior.levels * np.ones((len(active), len(self.columns), self.levels))
+        return {"probabilities": site("probabilities", Dirichlet(concentration))}
+
+    def simulate(self, parameters: Parameters, clusters: Array, rng: np.random.Generator) -> Array:
+        return np.array([choose(column[clusters], rng) for column in parameters["probabilities"].swapaxes(0, 1)])
+
+    def entries(self) -> list[Entry]:
+        return [Entry(column, "probability", level) for column in self.columns for level in range(self.levels)]
+
+    def profile(self, parameters: Parameters) -> Array:
+        probabilities = parameters["probabilities"]
+        return probabilities.reshape(*probabilities.shape[:-2], self.width)

@@ -1,0 +1,71 @@
+"""The probability of each cluster before a row's modelled cells are seen."""
+
+from abc import abstractmethod
+
+import numpy as np
+
+from bayesmix.families.arrays import Array, Parameters, namespace, normalise, pytree
+from bayesmix.families.base import Part, Site
+from bayesmix.families.prior import Prior
+
+
+@pytree
+class Membership(Part):
+    """A model of membership. Its first feature is 1, so a cluster's first statistic is its size."""
+
+    @property
+    def name(self) -> str:
+        return "membership"
+
+    @abstractmethod
+    def log_normaliser(self, parameters: Parameters, values: Array, active: Array) -> Array:
+        """What to subtract from `natural @ features` to get log-probabilities; broadcasts to (..., rows)."""
+
+    @abstractmethod
+    def mode(
+        self,
+        statistics: Array,
+        previous: Parameters,
+        prior: Prior | None,
+        active: Array,
+        rows: tuple[Array, Array],
+    ) -> Parameters:
+        """The M-step. `rows` holds the values and weights, for a model with no closed form."""
+
+
+@pytree
+class Proportions(Membership):
+    """The same proportions for every row, with a Dirichlet prior."""
+
+    @property
+    def width(self) -> int:
+        return 1
+
+    def n_parameters(self, k: int) -> int:
+        return k - 1
+
+    def features(self, values: Array) -> Array:
+        return namespace(values).ones((1, values.shape[-1]))
+
+    def natural(self, parameters: Parameters) -> Array:
+        proportions = parameters["proportions"]
+        return namespace(proportions).log(proportions)[..., None]
+
+    def log_normaliser(self, parameters: Parameters, values: Array, active: Array) -> Array:
+        return np.zeros(1)
+
+    def mode(
+        self,
+        statistics: Array,
+        previous: Parameters,
+        prior: Prior | None,
+        active: Array,
+        rows: tuple[Array, Array],
+    ) -> Parameters:
+        return {"proportions": normalise((statistics[..., 0] + (prior.proportions - 1 if prior else 0)) * active)}
+
+    def declare(self, site: Site, prior: Prior, active: Array) -> Parameters:
+        from numpyro.distributions import Dirichlet
+
+        # A concentration of 1 on the spare clusters changes the density by a constant only.
+        return {"proportions": site("proportions", Dirichlet(1 + (prior.proportions - 1) * active))}

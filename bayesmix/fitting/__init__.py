@@ -1,0 +1,1 @@
+"""Fitting and sampling, with labelled tables in and out."""

@@ -1,0 +1,122 @@
+"""The information criteria. Smaller is better for all of them.
+
+The first eleven are those of Fonseca (2018), Table 1. To add one, add a function of `Evidence` to `CRITERIA`.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp
+
+from bayesmix.errors import DataError, listing
+
+
+class Evidence(NamedTuple):
+    """What the criteria need to know about the fit at one K."""
+
+    log_likelihood: float
+    n: float
+    p: int  # free parameters
+    r: int  # a cluster's own parameters
+    entropy: float  # minus the sum of tau log tau over rows and clusters
+    proportions: np.ndarray
+    smaller: Mapping[int, float]  # the log-likelihood at each smaller K that was fitted
+
+    @property
+    def k(self) -> int:
+        return len(self.proportions)
+
+    @property
+    def deviance(self) -> float:
+        return -2 * self.log_likelihood
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the parameters are the clusters' own and their proportions, as L and sBIC assume."""
+        return self.p == self.k * (self.r + 1) - 1
+
+
+def aic(e: Evidence) -> float:
+    return e.deviance + 2 * e.p
+
+
+def aicc(e: Evidence) -> float:
+    """Hurvich and Tsai (1989)."""
+    return aic(e) + 2 * e.p * (e.p + 1) / (e.n - e.p - 1) if e.n > e.p + 1 else np.inf
+
+
+def aicu(e: Evidence) -> float:
+    """McQuarrie, Shumway and Tsai (1997)."""
+    return aicc(e) + e.n * np.log(e.n / (e.n - e.p - 1)) if e.n > e.p + 1 else np.inf
+
+
+def bic(e: Evidence) -> float:
+    return e.deviance + e.p * np.log(e.n)
+
+
+def clc(e: Evidence) -> float:
+    """Biernacki (1997)."""
+    return e.deviance + 2 * e.entropy
+
+
+def nec(e: Evidence) -> float:
+    """Biernacki, Celeux and Govaert (1999), who set it to 1 at K = 1."""
+    if e.k == 1:
+        return 1.0
+    gain = e.log_likelihood - e.smaller[1]
+    return e.entropy / gain if gain > 0 else np.inf
+
+
+def message_length(e: Evidence) -> float:
+    """Figueiredo and Jain (2002)."""
+    if not e.is_plain:
+        return np.nan
+    clusters = e.r / 2 * np.log(e.n * e.proportions / 12).sum()
+    return -e.log_likelihood + clusters + e.k / 2 * np.log(e.n / 12) + e.k * (e.r + 1) / 2
+
+
+def singular_bic(e: Evidence) -> float:
+    """Drton and Plummer (2017), on the scale of BIC. It needs the fit at every smaller K."""
+    if not e.is_plain or len(e.smaller) < e.k - 1:
+        return np.nan
+    evidence: list[float] = []
+    for i in range(1, e.k + 1):
+        j = np.arange(1, i + 1)
+        learning = np.minimum(j * e.r + j - 1 + (e.r + 1) / 2 * (i - j), i * e.r + j - 1) / 2
+        given = e.smaller.get(i, e.log_likelihood) - learning * np.log(e.n)
+        evidence.append(_log_root(np.array(evidence), given) if evidence else given[0])
+    return -2 * evidence[-1]
+
+
+def _log_root(lower: np.ndarray, given: np.ndarray) -> float:
+    """The logarithm of the positive root of x^2 + b x - c, in the form that does not cancel."""
+    log_b, sign = logsumexp([*lower, given[-1]], b=[*np.ones(len(lower)), -1], return_sign=True)
+    log_c = np.logaddexp.reduce(given[:-1] + lower)
+    log_sum = np.logaddexp(log_b, np.logaddexp(2 * log_b, np.log(4) + log_c) / 2) - np.log(2)
+    return log_c - log_sum if sign > 0 else log_sum
+
+
+CRITERIA: dict[str, Callable[[Evidence], float]] = {
+    "BIC": bic,
+    "AIC": aic,
+    "AIC3": lambda e: e.deviance + 3 * e.p,
+    "AICc": aicc,
+    "AICu": aicu,
+    "CAIC": lambda e: bic(e) + e.p,
+    "CLC": clc,
+    "ICL-BIC": lambda e: bic(e) + 2 * e.entropy,
+    "NEC": nec,
+    "L": message_length,
+    "AWE": lambda e: clc(e) + 2 * e.p * (3 / 2 + np.log(e.n)),
+    "SABIC": lambda e: e.deviance + e.p * np.log((e.n + 2) / 24),
+    "sBIC": singular_bic,
+}
+
+
+def criterion_named(name: str) -> str:
+    """The spelling of a criterion that the tables use."""
+    for known in CRITERIA:
+        if known.casefold() == str(name).casefold().replace("_", "-"):
+            return known
+    raise DataError(f"There is no criterion {name!r}. Choose one of {listing(CRITERIA, len(CRITERIA))}.")

@@ -1,0 +1,157 @@
+"""`fit` and `select`: maximum likelihood and MAP."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from itertools import islice
+from typing import Unpack
+
+import numpy as np
+from scipy.special import entr
+
+from bayesmix.errors import LIMITS, DataError, check_limit, check_whole
+from bayesmix.families.prior import Prior
+from bayesmix.fitting.criteria import Evidence, criterion_named
+from bayesmix.fitting.result import Fit, Settings
+from bayesmix.fitting.selection import Selection
+from bayesmix.inference.queue import Task, complete
+from bayesmix.inference.runtime import in_threads
+from bayesmix.inference.search import Optimum, find_optima
+from bayesmix.table.prepare import Missing, Table, TableOptions, prepare
+from bayesmix.table.weights import PerRow
+
+
+def select(
+    data: object,
+    k: Iterable[int] | int = range(1, 9),
+    *,
+    criterion: str = "BIC",
+    columns: Iterable[Hashable] | None = None,
+    types: Mapping[Hashable, str] | None = None,
+    missing: Missing = None,
+    frequencies: PerRow = None,
+    weights: PerRow = None,
+    prior: Prior | None = None,
+    starts: int | None = None,
+    tol: float = 1e-6,
+    seed: int = 0,
+) -> Selection:
+    """Fit a mixture for each number of clusters, and compare them by every criterion.
+
+    Args:
+        data: A DataFrame. Missing cells are left out of the likelihood.
+        k: The numbers of clusters to try.
+        criterion: The criterion behind `Selection.best`.
+        columns: The columns to model. By default, all but identifiers, dates and free text.
+        types: The type of some columns, such as `{"age": "normal"}`. The rest are inferred.
+        missing: Codes that mean missing: a list, or a dict by column.
+        frequencies: A column name or an array of counts. The result is that of repeating the rows.
+        weights: A column name or an array of survey weights. They are rescaled to add up to Kish's
+            effective size, which is the n of every criterion.
+        prior: None for maximum likelihood, or a `Prior` for the posterior mode.
+        starts: None for the adaptive search, or a number of random starts, each run to the tolerance.
+        tol: EM stops when a plain step gains less than this in total log-likelihood.
+        seed: Seeds the starts.
+
+    Examples:
+        >>> import bayesmix as bm
+        >>> selection = bm.select(bm.datasets.penguins(), k=range(1, 9))
+        >>> selection.best.k
+        6
+    """
+    settings, ks, criterion = checked(Settings(prior, starts, tol, seed)), candidates(k), criterion_named(criterion)
+    table = prepare(data, columns=columns, types=types, missing=missing, frequencies=frequencies, weights=weights)
+    return complete([sweep(table, ks, settings, criterion)])[0]
+
+
+def fit(
+    data: object,
+    k: int,
+    *,
+    prior: Prior | None = None,
+    starts: int | None = None,
+    tol: float = 1e-6,
+    seed: int = 0,
+    **options: Unpack[TableOptions],
+) -> Fit:
+    """Fit a mixture of `k` clusters. The keywords are those of `select`.
+
+    Examples:
+        >>> import bayesmix as bm
+        >>> bm.fit(bm.datasets.penguins(), k=2).n_parameters
+        27
+    """
+    check_whole("k", k)
+    return select(data, [k], prior=prior, starts=starts, tol=tol, seed=seed, **options)[k]
+
+
+def candidates(k: Iterable[int] | int) -> list[int]:
+    """The numbers of clusters asked for, in order."""
+    ks = list(islice(k, 100 * LIMITS["clusters"])) if isinstance(k, Iterable) else [k]
+    if not ks:
+        raise DataError("`k` is empty. Give the numbers of clusters to try, such as range(1, 9).")
+    for value in ks:
+        check_whole("Each k", value)
+    check_limit("clusters", max(ks), "Ask for a smaller `k`.")
+    return sorted({int(value) for value in ks})
+
+
+def checked(settings: Settings) -> Settings:
+    """The settings as plain numbers, or a `DataError`."""
+    check_whole("seed", settings.seed, 0)
+    if settings.starts is not None:
+        check_whole("starts", settings.starts)
+        check_limit("starts", settings.starts, "Ask for fewer, or leave `starts` out for the adaptive search.")
+    if not 0 <= settings.tol < np.inf:
+        raise DataError(f"tol must be a small positive number, not {settings.tol!r}.")
+    if not isinstance(settings.prior, Prior | None):
+        raise DataError(f"prior must be None or a `bm.Prior()`, not {settings.prior!r}.")
+    prior = settings.prior and settings.prior.checked(needs_mode=True)
+    return Settings(prior, settings.starts and int(settings.starts), float(settings.tol), int(settings.seed))
+
+
+def sweep(table: Table, ks: list[int], settings: Settings, criterion: str = "BIC") -> Task[Selection]:
+    """The work of `select` on a prepared table, as a task that can run beside others."""
+    distinct = len(table.distinct[1])
+    reason = f"The table has only {distinct} distinct rows, so it cannot have more than {distinct} clusters."
+    failures = {k: f"{reason} Ask for a smaller `k`." for k in ks if k > distinct}
+    if len(failures) == len(ks):
+        raise DataError(failures[ks[0]])
+    wanted = [k for k in ks if k not in failures]
+    optima = yield from find_optima(
+        table.mixture,
+        settings.prior,
+        table.distinct,
+        wanted,
+        starts=settings.starts,
+        tol=settings.tol,
+        seed=settings.seed,
+    )
+    fits: dict[int, Fit] = {}
+    penalties = {}
+    mixture = table.mixture
+    for (k, optimum), (log_likelihood, entropy) in zip(optima.items(), _totals(table, optima), strict=True):
+        if not np.isfinite(log_likelihood):
+            failures[k] = f"At K = {k}, no start reached a finite likelihood. Look for extreme values in the table."
+            continue
+        sizes = optimum.statistics[:, 0]
+        proportions = optimum.theta["membership"].get("proportions", sizes / sizes.sum())
+        smaller = {j: fit.log_likelihood for j, fit in fits.items()}
+        p, r = mixture.n_parameters(k), mixture.per_cluster
+        evidence = Evidence(float(log_likelihood), table.n, p, r, float(entropy), proportions, smaller)
+        fits[k] = Fit(table.schema, mixture, optimum, evidence, settings, table)
+        penalties[k] = float(mixture.tiny_penalty(optimum.statistics, np.ones(k, bool), table.n))
+    if 1 not in fits or not any(k in fits for k in ks):
+        raise DataError(next(iter(failures.values())))
+    return Selection({k: fits[k] for k in ks if k in fits}, criterion, failures, penalties)
+
+
+def _totals(table: Table, optima: Mapping[int, Optimum]) -> np.ndarray:
+    """The log-likelihood and the entropy of each fit."""
+    values, weights = table.distinct
+
+    def of_rows(rows: slice) -> np.ndarray:
+        scored = (table.mixture.posterior(optimum.theta, values[:, rows]) for optimum in optima.values())
+        return (
+            np.array([(fitted, entr(responsibilities).sum(0)) for responsibilities, fitted in scored]) @ weights[rows]
+        )
+
+    return np.sum(in_threads(of_rows, table.mixture.slices(len(weights))), 0)

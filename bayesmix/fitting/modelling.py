@@ -1,0 +1,35 @@
+"""`numpyro_model`: the mixture for NumPyro's own inference."""
+
+from collections.abc import Callable
+from typing import Unpack
+
+from bayesmix.errors import DataError
+from bayesmix.families.mixture import Theta
+from bayesmix.families.prior import Prior
+from bayesmix.fitting.estimation import candidates
+from bayesmix.fitting.result import Fit
+from bayesmix.inference.model import mixture_model
+from bayesmix.table.prepare import TableOptions, prepare
+
+
+def numpyro_model(
+    data: object, k: int | None = None, *, prior: Prior | None = None, **options: Unpack[TableOptions]
+) -> Callable[..., Theta]:
+    """The mixture as a plain NumPyro model, for NUTS, SVI, Predictive or a model of your own.
+
+    `model()` conditions on the table, and `model(observed=False)` draws new rows. `docs/model.md` lists the
+    sites, and `Fit.sites` holds a fit's estimates under the same names.
+
+    Args:
+        data: A DataFrame, described by the keywords of `select`, or a `Fit`.
+        k: The number of clusters. A fit supplies its own.
+        prior: By default the fit's prior, or else `Prior()`.
+    """
+    if isinstance(data, Fit):
+        if options:
+            raise DataError(f"A fit already describes its table, so `{next(iter(options))}` cannot be given with it.")
+        table, k, prior = data.rows(), data.k if k is None else k, prior or data.settings.prior
+    else:
+        table = prepare(data, **options)
+    (k,) = candidates([k])  # type: ignore[list-item]
+    return mixture_model(table.mixture, (prior or Prior()).checked(), k, table.values, table.weights)

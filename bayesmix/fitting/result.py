@@ -1,0 +1,184 @@
+"""A fitted mixture."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from bayesmix.errors import DataError, check_whole, listing
+from bayesmix.families.mixture import FEW_ROWS, Mixture, Theta
+from bayesmix.families.prior import Prior
+from bayesmix.fitting.criteria import CRITERIA, Evidence
+from bayesmix.fitting.display import Block, Displayed
+from bayesmix.fitting.identification import is_identified
+from bayesmix.inference.search import Optimum
+from bayesmix.table.prepare import Table
+from bayesmix.table.schema import Schema, as_frame
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How a fit was searched for. `bm.select` documents the fields."""
+
+    prior: Prior | None = None
+    starts: int | None = None
+    tol: float = 1e-6
+    seed: int = 0
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(Displayed):
+    """A mixture with a fixed number of clusters, which are numbered from 1, largest first."""
+
+    schema: Schema
+    mixture: Mixture
+    optimum: Optimum
+    evidence: Evidence
+    settings: Settings
+    table: Table | None
+
+    @property
+    def k(self) -> int:
+        """The number of clusters."""
+        return self.evidence.k
+
+    @property
+    def n(self) -> float:
+        """The number of rows, with their frequencies, or Kish's effective size under survey weights."""
+        return self.evidence.n
+
+    @property
+    def log_likelihood(self) -> float:
+        """The log-likelihood in the user's units, without any prior."""
+        return self.evidence.log_likelihood
+
+    @property
+    def n_parameters(self) -> int:
+        return self.evidence.p
+
+    @property
+    def criteria(self) -> pd.Series:
+        """Each criterion's textbook value."""
+        return pd.Series({name: criterion(self.evidence) for name, criterion in CRITERIA.items()}, name="value")
+
+    @property
+    def entropy(self) -> float:
+        """The relative entropy, 1 - EN / (n log K): 1 where every row's cluster is certain, and NaN at K = 1."""
+        return 1 - self.evidence.entropy / (self.n * np.log(self.k)) if self.k > 1 else np.nan
+
+    @property
+    def clusters(self) -> pd.Index:
+        return pd.RangeIndex(1, self.k + 1, name="cluster")
+
+    @property
+    def proportions(self) -> pd.Series:
+        """The share of the rows in each cluster."""
+        return pd.Series(self.evidence.proportions, self.clusters, name="proportion", copy=True)
+
+    @property
+    def theta(self) -> Theta:
+        return self.optimum.theta
+
+    @property
+    def sites(self) -> dict[str, np.ndarray]:
+        """The estimates under the site names of `bm.numpyro_model`."""
+        return {f"{part}.{name}": array.copy() for part, own in self.theta.items() for name, array in own.items()}
+
+    @property
+    def profiles(self) -> pd.DataFrame:
+        """Each cluster's parameters in the user's units: a row for each column and parameter or level."""
+        names, parameters = zip(*map(self.schema.label, self.mixture.entries()), strict=True)
+        index = pd.MultiIndex.from_arrays([_in_order(names), _in_order(parameters)], names=["column", "parameter"])
+        return pd.DataFrame(self.mixture.profile(self.theta).T, index, self.clusters)
+
+    @property
+    def tiny_clusters(self) -> list[int]:
+        """The clusters that estimate a variance from under 10 expected rows."""
+        return self.clusters[self.mixture.tiny(self.optimum.statistics, np.ones(self.k, bool))].tolist()
+
+    @property
+    def floored_columns(self) -> list[Hashable]:
+        """The columns in which some cluster's standard deviation ended on its floor."""
+        floored = [f.columns[f.on_floor(self.theta[f.name]).any(0)] for f in self.mixture.families]
+        return [self.schema.columns[position].name for position in np.sort(np.concatenate(floored))]
+
+    @cached_property
+    def identified(self) -> bool:
+        """False if other estimates give every row the same probability, which only categorical columns allow."""
+        levels = [len(column.levels) for column in self.schema.columns]
+        return not all(levels) or is_identified(levels, self.k)
+
+    @property
+    def notes(self) -> list[str]:
+        """What to know before trusting this fit, in words."""
+        notes = list(self.table.notes) if self.table else []
+        if not self.identified:
+            notes.append(
+                f"With {self.k} clusters the model is not identified: other profiles fit exactly as well. "
+                "Use fewer clusters or more columns."
+            )
+        if self.floored_columns:
+            notes.append(
+                f"At K = {self.k}, a cluster sits on tied or single values of {listing(self.floored_columns)}, and its "
+                "standard deviation was held at a floor. Make a column of a few scores 'categorical' and one with "
+                "a heap on one value 'hurdle', or use fewer clusters."
+            )
+        if self.tiny_clusters:
+            notes.append(
+                f"At K = {self.k}, cluster {listing(self.tiny_clusters)} has under {FEW_ROWS} rows in some numeric "
+                "column. Look at those rows: they may be outliers."
+            )
+        if not self.optimum.converged:
+            notes.append(f"At K = {self.k}, EM stopped before it converged: the likelihood is nearly flat.")
+        if self.k > 1 and self.optimum.starts_at_best == 1:
+            notes.append(
+                f"At K = {self.k}, only one of {self.optimum.starts} starts reached the best fit, so a better one may "
+                "exist. Try more `starts`."
+            )
+        return notes
+
+    def rows(self) -> Table:
+        """The table that was fitted."""
+        if self.table is None:
+            raise DataError("A loaded model holds no rows. Pass the table as `data`.")
+        return self.table
+
+    def predict_proba(self, data: object = None) -> pd.DataFrame:
+        """Each row's probability of each cluster. `data` defaults to the table that was fitted."""
+        frame = self.rows().frame if data is None else as_frame(data)
+        values = self.schema.encode(frame)
+        pieces = [self.mixture.posterior(self.theta, values[:, rows])[0].T for rows in self.mixture.slices(len(frame))]
+        return pd.DataFrame(np.concatenate(pieces), frame.index, self.clusters, copy=False)
+
+    def predict(self, data: object = None) -> pd.Series:
+        """Each row's most probable cluster."""
+        probabilities = self.predict_proba(data)
+        return pd.Series(probabilities.to_numpy().argmax(1) + 1, probabilities.index, name="cluster")
+
+    def simulate(self, n: int, *, seed: int = 0, cluster: Hashable | None = None) -> pd.DataFrame:
+        """Draw `n` new rows. `cluster` names an extra column for the cluster that each was drawn from."""
+        check_whole("n", n, 0)
+        if cluster in self.schema.types:
+            raise DataError(f"The model already has a column {cluster!r}. Give `cluster` another name.")
+        template = np.zeros((len(self.schema.columns), n))
+        values, clusters = self.mixture.simulate(self.theta, template, np.random.default_rng(seed))
+        frame = self.schema.decode(values)
+        if cluster is not None:
+            frame[cluster] = clusters + 1
+        return frame
+
+    def blocks(self) -> list[Block]:
+        method = "maximum likelihood" if self.settings.prior is None else "MAP"
+        share = self.proportions.to_frame(("share of rows", "")).T
+        return [
+            f"{self.k} cluster{'s' * (self.k > 1)}, by {method} on n = {self.n:,.0f}: log-likelihood "
+            f"{self.log_likelihood:.2f}, {self.n_parameters} parameters, BIC {self.criteria['BIC']:.1f}.",
+            pd.concat([share, self.profiles]).rename_axis(columns="cluster"),
+            self.notes,
+        ]
+
+
+def _in_order(labels: tuple[Hashable, ...]) -> pd.Index:
+    return pd.Index(labels, dtype=object)

@@ -1,0 +1,136 @@
+"""The fits over a range of K, and what each criterion makes of them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from bayesmix.errors import DataError, listing
+from bayesmix.families.mixture import FEW_ROWS
+from bayesmix.fitting.criteria import CRITERIA, criterion_named
+from bayesmix.fitting.display import Block, Displayed
+from bayesmix.fitting.result import Fit
+from bayesmix.table.schema import Schema
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Selection(Displayed):
+    """One fit for each K. `selection[3]` is the fit with three clusters."""
+
+    fits: Mapping[int, Fit]
+    criterion: str
+    failures: Mapping[int, str]
+    penalties: Mapping[int, float]  # for tiny clusters, at every K that was fitted on the way
+
+    def __getitem__(self, k: int) -> Fit:
+        if k not in self.fits:
+            raise KeyError(self.failures.get(k, f"K = {k} was not fitted. The selection has {listing(self.fits, 50)}."))
+        return self.fits[k]
+
+    @property
+    def schema(self) -> Schema:
+        """How each column was read."""
+        return self.best.schema
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for each K, with the plain log-likelihood and the textbook criteria."""
+        rows = {
+            k: {"log_likelihood": fit.log_likelihood, "n_parameters": fit.n_parameters}
+            | fit.criteria.to_dict()
+            | {
+                "entropy": fit.entropy,
+                "smallest_cluster": fit.evidence.proportions.min(),
+                "tiny_clusters": len(fit.tiny_clusters),
+                "starts": fit.optimum.starts,
+                "starts_at_best": fit.optimum.starts_at_best,
+            }
+            for k, fit in self.fits.items()
+        }
+        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("k")
+
+    @cached_property
+    def _guarded(self) -> pd.DataFrame:
+        rows = {}
+        for k, fit in self.fits.items():
+            smaller = {j: value - self.penalties[j] for j, value in fit.evidence.smaller.items()}
+            evidence = fit.evidence._replace(log_likelihood=fit.log_likelihood - self.penalties[k], smaller=smaller)
+            rows[k] = [criterion(evidence) for criterion in CRITERIA.values()]
+        return pd.DataFrame.from_dict(rows, orient="index", columns=list(CRITERIA)).rename_axis("k")
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        """The criteria as they are used to choose K: with a penalty for each tiny cluster."""
+        return self._guarded.copy()
+
+    @property
+    def choices(self) -> pd.Series:
+        """The K that each criterion chooses. One that is undefined for this model is not listed."""
+        scores = self._guarded
+        return (
+            scores.loc[:, np.isfinite(scores).any() & scores.notna().all()]
+            .idxmin()
+            .rename_axis("criterion")
+            .rename("k")
+        )
+
+    def by(self, criterion: str) -> Fit:
+        """The fit that a criterion chooses."""
+        name, choices = criterion_named(criterion), self.choices
+        if name not in choices:
+            raise DataError(f"{name} is undefined here. {self._why_undefined(name)} Choose another criterion.")
+        return self.fits[choices[name]]
+
+    @property
+    def best(self) -> Fit:
+        """The fit chosen by the selection's own criterion."""
+        return self.by(self.criterion)
+
+    def _why_undefined(self, name: str) -> str:
+        if np.isinf(self._guarded[name]).all():
+            return "The rows are too few for these models."
+        if all(fit.evidence.is_plain for fit in self.fits.values()):
+            return "It needs a fit at every smaller K."
+        return "It is derived only for clusters that share no parameters and have no covariates."
+
+    @property
+    def summary(self) -> str:
+        """The choice, and the range that the criteria leave open, in words."""
+        choices = self.choices
+        return (
+            f"{self.criterion} chooses K = {self.best.k}. ICL-BIC, which counts well-separated groups, chooses "
+            f"{choices['ICL-BIC']}; AIC3, which counts components if the model holds, chooses {choices['AIC3']}. "
+            "Agreement among criteria is not confidence: `cross_check` tests the model's assumptions."
+        )
+
+    @property
+    def notes(self) -> list[str]:
+        """What to know before trusting the choice, in words."""
+        choices, top = self.choices, max(self.fits)
+        notes = [*self.best.notes, *dict.fromkeys(self.failures.values())]
+        if len(self.fits) > 1 and (at_top := choices.index[choices == top].tolist()):
+            notes.append(
+                f"The minimum of {', '.join(at_top)} is at the largest K tried, {top}: the range is too short, or the "
+                "model does not fit."
+                + ("" if {"AIC3", self.criterion} & {*at_top} else " These criteria often choose too many clusters.")
+            )
+        if tiny := [k for k in self.fits if self.penalties[k]]:
+            notes.append(
+                f"At K = {listing(tiny, 50)}, a cluster has under {FEW_ROWS} rows in some numeric column. The table has "
+                "the textbook criteria, and the choices add a penalty for each such cluster."
+            )
+        if unidentified := [k for k, fit in self.fits.items() if not fit.identified]:
+            notes.append(f"At K = {listing(unidentified, 50)}, the model is not identified.")
+        notes += [f"{name} is undefined. {self._why_undefined(name)}" for name in CRITERIA if name not in choices]
+        return notes
+
+    def blocks(self) -> list[Block]:
+        kinds = pd.Series(self.schema.types)
+        read = [f"{kind.capitalize()}: {listing(names.index, 12)}." for kind, names in kinds.groupby(kinds, sort=False)]
+        shown = dict.fromkeys([self.criterion, "BIC", "AIC3", "ICL-BIC"])
+        table = self.table[["log_likelihood", "n_parameters", *shown, "entropy", "smallest_cluster", "starts_at_best"]]
+        choices = self.choices
+        votes = [f"K = {k}: {', '.join(names.index)}" for k, names in choices.groupby(choices)]
+        return [self.summary, table, "; ".join(votes) + ".", [*read, *self.notes]]

@@ -1,0 +1,1 @@
+"""EM, the samplers and the NumPyro model, on arrays only."""

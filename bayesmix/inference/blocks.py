@@ -1,0 +1,87 @@
+"""One pass over the rows, in blocks that stay in cache: the step that EM and Gibbs spend their time in."""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from bayesmix.families.arrays import Array
+from bayesmix.families.mixture import Mixture
+
+BLOCK = 128
+_LEAST_BLOCKS = 32
+
+
+def spare_width(k: int) -> int:
+    """The number of clusters that a kernel for `k` carries, so that neighbouring K share it."""
+    return -(-k // 4) * 4
+
+
+class Blocks(NamedTuple):
+    """Rows padded with zero weight to one of a few sizes, so that a new table seldom compiles.
+
+    Only the first `used` blocks are visited, so the padding costs no time.
+    """
+
+    values: Array  # (blocks, columns, BLOCK)
+    weights: Array  # (blocks, BLOCK)
+    used: Array
+
+    @classmethod
+    def of(cls, values: Array, weights: Array) -> "Blocks":
+        used = -(-len(weights) // BLOCK)
+        grain = max(_LEAST_BLOCKS, 2 ** (used.bit_length() - 3))
+        capacity = -(-used // grain) * grain
+
+        def pad(row: Array) -> Array:
+            return np.pad(row, (0, capacity * BLOCK - len(row))).reshape(capacity, BLOCK)
+
+        padded = np.empty((capacity, len(values), BLOCK))
+        for column, row in enumerate(values):
+            padded[:, column] = pad(row)
+        with jax.enable_x64(True):
+            return jax.device_put(cls(padded, pad(weights.astype(float)), np.int64(used)))
+
+    @property
+    def rows(self) -> tuple[Array, Array]:
+        """The values as (columns, rows), and the weights."""
+        return self.values.swapaxes(0, 1).reshape(self.values.shape[1], -1), self.weights.ravel()
+
+
+type Allocate = Callable[[Array, Array, Array], Array]
+
+
+def share(odds: Array, total: Array, block: Array) -> Array:
+    """EM's allocation: each row is shared among the clusters by its responsibilities."""
+    return odds * (1 / total)
+
+
+def accumulate(
+    mixture: Mixture, blocks: Blocks, natural: Array, dtype: Any, allocate: Allocate = share
+) -> tuple[Array, Array]:
+    """Allocate every row under a batch of natural parameters (batch, clusters, width).
+
+    Returns the statistics, and the sum over rows of log sum exp(natural @ features). The arithmetic within a
+    block is in `dtype`; the sums across blocks are in float64.
+    """
+    batch, k, width = natural.shape
+    eta = natural.swapaxes(0, 1).reshape(k * batch, width).astype(dtype)
+
+    def add(block: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
+        features = mixture.features(blocks.values[block], dtype)
+        weights = blocks.weights[block].astype(dtype)
+        logits = jnp.matmul(eta, features, precision="highest").reshape(k, batch, BLOCK)
+        # Unrolled over the clusters, the softmax fuses into loops along the rows, which vectorise.
+        peak = reduce(jnp.maximum, logits)
+        odds = jnp.exp(logits - peak)
+        total = reduce(jnp.add, odds)
+        allocation = (allocate(odds, total, block) * weights).reshape(k * batch, BLOCK)
+        statistics = jnp.matmul(allocation, features.T, precision="highest")
+        return sums[0] + statistics, sums[1] + (peak + jnp.log(total)) * weights
+
+    empty = jnp.zeros((k * batch, width)), jnp.zeros((batch, BLOCK))
+    statistics, log_totals = jax.lax.fori_loop(0, blocks.used, add, empty)
+    return statistics.reshape(k, batch, width).swapaxes(0, 1), log_totals.sum(-1)

@@ -1,0 +1,143 @@
+"""EM with momentum, for a queue of starts that share a few slots.
+
+The statistics are extrapolated with Nesterov's momentum, which restarts when a step overshoots (O'Donoghue
+and Candès, 2015) and falls back to the plain step when the objective falls. A start has converged when a
+plain step gains less than the tolerance.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from bayesmix.families.arrays import TINY, Array
+from bayesmix.families.mixture import Mixture, Theta
+from bayesmix.families.prior import Prior
+from bayesmix.inference.blocks import Blocks, accumulate
+
+_LEAST_SHRINK = 0.2  # momentum may not take a statistic nearer to zero than this share of its plain value
+_MOST_ROUNDING = 1e-2  # the error in a row's log-density at which float32 is given up
+
+
+class Ascent(NamedTuple):
+    """Where each of a batch of starts has got to."""
+
+    theta: Theta
+    active: Array
+    statistics: Array
+    objective: Array  # the log-likelihood without the families' constants, plus any log prior
+    passes: Array
+    converged: Array
+    imprecise: Array  # float32 could not resolve this start
+
+
+class _Slots(NamedTuple):
+    """The starts in progress. `plain`, `natural`, `gradient` and `objective` are from the last good pass."""
+
+    job: Array
+    theta: Theta
+    point: Array  # the statistics whose mode is theta
+    plain: Array
+    natural: Array
+    gradient: Array
+    objective: Array
+    age: Array  # steps since the momentum restarted: 0 at a start, 1 after a plain step
+    passes: Array
+
+
+class Stop(NamedTuple):
+    """When a start is finished, and whether its passes are in float64."""
+
+    tol: float
+    passes: int
+    exact: bool
+
+
+def _where[T](condition: Array, chosen: T, other: T) -> T:
+    return jax.tree.map(lambda a, b: jnp.where(condition.reshape(-1, *[1] * (a.ndim - 1)), a, b), chosen, other)
+
+
+def _evaluate(
+    mixture: Mixture, prior: Prior | None, blocks: Blocks, theta: Theta, active: Array, exact: Array
+) -> tuple[Array, Array, Array]:
+    """The E-step: natural parameters, expected statistics and the objective."""
+    natural = mixture.natural(theta, active)
+    in_precision = [partial(accumulate, mixture, blocks, dtype=dtype) for dtype in (jnp.float64, jnp.float32)]
+    statistics, objective = jax.lax.cond(exact, *in_precision, natural)
+    values, weights = blocks.rows
+    normaliser = mixture.membership.log_normaliser(theta["membership"], values, active)
+    objective -= normaliser @ (weights if normaliser.shape[-1] > 1 else jnp.zeros(1))
+    if prior is not None:
+        objective += jax.vmap(mixture.log_prior, (0, None, 0))(theta, prior, active)
+    return natural, statistics, objective
+
+
+def _step(
+    mixture: Mixture, prior: Prior | None, blocks: Blocks, stop: Stop, slots: _Slots, active: Array
+) -> tuple[_Slots, Ascent, Array]:
+    """One pass for every slot. Returns the next state, the point evaluated, and which slots are finished."""
+    natural, statistics, objective = _evaluate(mixture, prior, blocks, slots.theta, active, stop.exact)
+
+    sizes = statistics[..., 0]
+    rounding = jnp.where(stop.exact, 2.0**-52, 2.0**-23) * jnp.abs(natural * statistics).sum(-1)
+    per_row = rounding / (sizes + TINY)
+    imprecise = ~stop.exact & ~(jnp.where(sizes > 1e-3, per_row, 0) < _MOST_ROUNDING).all(-1)
+
+    # The statistics' change is the gradient in the natural parameters. The trapezoid rule on it gives a
+    # step's gain with an error of second order in the rounding, so float32 can judge a gain of 1e-6.
+    gradient = statistics - slots.point
+    move = natural - slots.natural
+    slope = (gradient * move).sum((1, 2))
+    gain = jnp.where(stop.exact, objective - slots.objective, (slope + (slots.gradient * move).sum((1, 2))) / 2)
+    tol = jnp.maximum(stop.tol, jnp.where(stop.exact, rounding, rounding * per_row).sum(-1))
+
+    measured = slots.passes >= jnp.where(stop.exact, 1, 2)
+    fell = (slots.age > 1) & ~(objective >= slots.objective - 4 * rounding.sum(-1))
+    converged = measured & (slots.age == 1) & (jnp.abs(gain) < tol)
+    finished = converged | imprecise | (~fell & (slots.passes + 1 >= stop.passes))
+
+    restart = fell | ~measured | ((slots.age > 1) & ((slope < 0) | (gain < tol * slots.age)))
+    age = jnp.where(restart, 0, slots.age)
+    plain, *kept = _where(
+        fell,
+        (slots.plain, slots.natural, slots.gradient, slots.objective),
+        (statistics, natural, gradient, objective),
+    )
+    point = plain + (age / (age + 1))[:, None, None] * (plain - slots.plain)
+    point = jnp.where(point * plain <= _LEAST_SHRINK * plain**2, _LEAST_SHRINK * plain, point)
+    theta = mixture.mode(point, slots.theta, prior, active, blocks.rows)
+
+    passes = slots.passes + 1
+    reached = Ascent(slots.theta, active, statistics, objective, passes, converged, imprecise)
+    return _Slots(slots.job, theta, point, plain, *kept, age + 1, passes), reached, finished  # type: ignore[call-arg]
+
+
+def ascend(
+    mixture: Mixture, prior: Prior | None, blocks: Blocks, queue: Ascent, count: Array, stop: Stop, n_slots: int
+) -> Ascent:
+    """Run the first `count` starts of `queue`, refilling a slot as soon as its start is finished."""
+    capacity = len(queue.active)
+    blank, zero = jnp.zeros_like(queue.statistics[:n_slots]), jnp.zeros(n_slots, int)
+    theta = jax.tree.map(lambda array: array[:n_slots], queue.theta)
+    slots = _Slots(jnp.arange(n_slots), theta, blank, blank, blank, blank, jnp.zeros(n_slots), zero, zero)
+
+    def refill(slots: _Slots, results: Ascent, reached: Ascent, finished: Array) -> tuple[_Slots, Ascent]:
+        target = jnp.where(finished, slots.job, capacity)
+        results = jax.tree.map(lambda old, new: old.at[target].set(new, mode="drop"), results, reached)
+        job = jnp.where(finished, slots.job.max() + finished.cumsum(), slots.job)
+        fresh = jax.tree.map(lambda array: array.at[job].get(mode="clip"), queue.theta)
+        theta, age, passes = _where(finished, (fresh, zero, zero), (slots.theta, slots.age, slots.passes))
+        return slots._replace(job=job, theta=theta, age=age, passes=passes), results
+
+    def until_one_finishes(state: tuple[_Slots, Ascent]) -> tuple[_Slots, Ascent]:
+        slots, results = state
+        active, live = queue.active.at[slots.job].get(mode="clip"), slots.job < count
+        slots, reached, finished = jax.lax.while_loop(
+            lambda inner: ~(inner[2] & live).any(),
+            lambda inner: _step(mixture, prior, blocks, stop, inner[0], active),
+            (slots, jax.tree.map(lambda array: jnp.zeros_like(array[:n_slots]), queue), jnp.zeros(n_slots, bool)),
+        )
+        return refill(slots, results, reached, finished & live)
+
+    return jax.lax.while_loop(lambda state: (state[0].job < count).any(), until_one_finishes, (slots, queue))[1]

@@ -1,0 +1,48 @@
+"""How kernels are compiled and spread over cores, without changing any JAX setting."""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, wraps
+from typing import Any
+
+import jax
+from loky import cpu_count
+
+# XLA stays with 256-bit vectors unless told otherwise. Processors without wider ones ignore this.
+_OPTIONS = {"xla_cpu_prefer_vector_width": 512}
+
+
+def kernel(*static: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Compile a function that runs in float64 and returns NumPy arrays. `static` names compile-time arguments."""
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        compiled = jax.jit(function, static_argnames=static, compiler_options=_OPTIONS)
+
+        @wraps(function)
+        def call(*arguments: Any, **options: Any) -> Any:
+            with jax.enable_x64(True):
+                return jax.device_get(compiled(*arguments, **options))
+
+        return call
+
+    return decorate
+
+
+@cache
+def threads() -> int:
+    """The number of cores to use: `OMP_NUM_THREADS`, which process pools set for their workers, or all."""
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return max(int(asked), 1) if asked.isdigit() else cpu_count()
+
+
+def in_threads[A, B](function: Callable[[A], B], items: Iterable[A]) -> list[B]:
+    """Map over the cores. Kernels release the interpreter lock, so threads run them side by side."""
+    items = list(items)
+    if min(threads(), len(items)) <= 1:
+        return [function(item) for item in items]
+    pool = ThreadPoolExecutor(threads())
+    try:
+        return list(pool.map(function, items))
+    finally:
+        pool.shutdown(cancel_futures=True)

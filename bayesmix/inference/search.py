@@ -1,0 +1,199 @@
+"""The search for the best fit at each K: which starts to run, how far, and when to stop."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from bayesmix.families.arrays import Array
+from bayesmix.families.mixture import Mixture, Theta, reorder
+from bayesmix.families.prior import Prior
+from bayesmix.inference import starts as seeds
+from bayesmix.inference.blocks import Blocks, spare_width
+from bayesmix.inference.em import Ascent, Stop
+from bayesmix.inference.queue import Request, Task, join, take
+
+MOST_PASSES = 10_000
+SAME_OPTIMUM = 0.01  # starts whose objectives differ by less have reached the same optimum
+
+_SAMPLE = 8192  # starts are drawn from this many rows at most, and a larger table is searched on them first
+_ROUND = 16  # random starts for each open K in a round of the adaptive search
+_ROUNDS = 8
+_REPLICATES = 3
+_HEAT_TOL = 0.01  # every start runs to this tolerance, and those within _HEAT_MARGIN of the best go on
+_HEAT_MARGIN = 1.5
+
+
+class Optimum(NamedTuple):
+    """The best start at one K, with its clusters from largest to smallest."""
+
+    theta: Theta
+    statistics: Array
+    objective: float
+    converged: bool
+    starts: int
+    starts_at_best: int
+
+
+def subsample(values: Array, weights: Array, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """A weighted sample that stands for the table, and keeps rare distant rows (Bachem et al., 2018)."""
+    distance = np.zeros(len(weights))
+    for column in values:
+        probe = column[:: len(column) // size]
+        if not np.isnan(probe).all() and (spread := np.nanvar(probe)) > 0:
+            distance += np.nan_to_num((column - np.nanmean(probe)) ** 2 / spread)
+    chance = weights * (1 + distance / (np.average(distance, weights=weights) + 1e-9))
+    rows, draws = np.unique(rng.choice(len(weights), size, p=chance / chance.sum()), return_counts=True)
+    kept = draws * weights[rows] / chance[rows]
+    return values[:, rows], kept * size / kept.sum()
+
+
+class Search:
+    """The starts run so far on one table, for every K."""
+
+    def __init__(
+        self, mixture: Mixture, prior: Prior | None, rows: tuple[Array, Array], ks: Sequence[int], tol: float, seed: int
+    ) -> None:
+        self.mixture, self.prior, self.rows, self.ks, self.tol = mixture, prior, rows, sorted(ks), tol
+        self.rng = np.random.default_rng(seed)
+        self.n = rows[1].sum()
+        self.is_large = len(rows[1]) > 2 * _SAMPLE
+        self.sample = subsample(*rows, _SAMPLE, self.rng) if self.is_large else rows
+        self.features = mixture.features(self.sample[0]).T
+        self.blocks = Blocks.of(*rows)
+        self.width = spare_width(max(ks))
+        self.finished: list[Ascent] = []
+        self.tried = dict.fromkeys(ks, 0)
+
+    def begin(self, groups: Sequence[Array]) -> Ascent:
+        """Turn groups of starting statistics, each (starts, clusters, width), into one padded batch."""
+        ks = np.concatenate([np.full(len(group), group.shape[1]) for group in groups])
+        statistics = np.zeros((len(ks), self.width, self.mixture.width))
+        active = np.arange(self.width) < ks[:, None]
+        statistics[active] = np.concatenate([group.reshape(-1, self.mixture.width) for group in groups])
+        statistics *= self.n / statistics[..., :1].sum(1, keepdims=True)
+        for group in groups:
+            self.tried[group.shape[1]] += len(group)
+        theta = self.mixture.mode(statistics, {}, self.prior, active, self.rows)
+        no = np.zeros(len(ks), bool)
+        return Ascent(theta, active, statistics, np.zeros(len(ks)), np.zeros(len(ks), int), no, no)
+
+    def climb(self, starts: Ascent, tol: float, *, exact: bool) -> Task[Ascent]:
+        """Run starts in float32, and go on in float64 with all if `exact`, or else with those that need it."""
+        request = Request(self.mixture, self.prior, self.blocks, starts, Stop(tol, MOST_PASSES, False))
+        rough = yield request
+        again = rough.imprecise | exact
+        if not again.any():
+            return rough
+        fine = yield request._replace(starts=take(rough, again), stop=Stop(tol, MOST_PASSES, True))
+        order = np.argsort(np.concatenate([np.flatnonzero(~again), np.flatnonzero(again)]))
+        return take(join([take(rough, ~again), fine]), order)
+
+    def scores(self, ascent: Ascent) -> Array:
+        """What starts are ranked by: the objective, less the penalty for tiny clusters."""
+        penalty = self.mixture.tiny_penalty(ascent.statistics, ascent.active, self.n)
+        return np.nan_to_num(ascent.objective - penalty, nan=-np.inf)
+
+    def best(self, k: int, least: float = -np.inf) -> tuple[Ascent, float, int]:
+        """The best start at `k` whose objective is at least `least`, its score, and how many starts reached it."""
+        self.finished[:] = [join(self.finished)] if len(self.finished) > 1 else self.finished
+        pool = self.finished[0]
+        at_k = np.flatnonzero((pool.active.sum(1) == k) & ~(pool.objective < least))
+        scores = self.scores(
+            pool._replace(statistics=pool.statistics[at_k], active=pool.active[at_k], objective=pool.objective[at_k])
+        )
+        return take(pool, at_k[scores.argmax()]), scores.max(), int((scores > scores.max() - SAME_OPTIMUM).sum())
+
+    def random(self, ks: Sequence[int], count: int) -> list[Array]:
+        centres = seeds.random_centres(self.features, self.sample[1], count, max(ks), self.rng)
+        return [centres[: count if k > 1 else 1, :k] for k in reversed(ks)]
+
+    def grown(self, k: int) -> list[Array]:
+        """Starts for `k` + 1 from the best fit at `k`."""
+        best, (values, weights) = self.best(k)[0], self.sample
+        responsibilities, fitted = self.mixture.posterior(best.theta, values, best.active)
+        return [
+            seeds.splits(best.statistics[:k], self.features, responsibilities[:k] * weights, self.rng),
+            seeds.seeded_at(best.statistics[:k], self.features[(fitted - self.mixture.constant(values)).argmin()]),
+        ]
+
+    def run(self, groups: Sequence[Array]) -> Task[None]:
+        """Run every start to the tolerance."""
+        self.finished.append((yield from self.climb(self.begin(groups), self.tol, exact=True)))
+
+    def race(self, groups: Sequence[Array], records: dict[int, float]) -> Task[None]:
+        """Run starts roughly, and finish only those that may beat or match the record at their K."""
+        heat = yield from self.climb(self.begin(groups), max(self.tol, _HEAT_TOL), exact=False)
+        scores, ks = self.scores(heat), heat.active.sum(1)
+        leaders = np.array([max(records.get(k, -np.inf), scores[ks == k].max()) for k in ks])
+        if (promising := scores >= leaders - _HEAT_MARGIN).any():
+            self.finished.append((yield from self.climb(take(heat, promising), self.tol, exact=True)))
+
+    def adapt(self, wanted: Sequence[int]) -> Task[None]:
+        """Race random starts and neighbouring K's best fits, until each K that matters has a replicated best.
+
+        Above the K that AIC3 favours, optima fit noise, are many and seldom repeat, so a sweep gives those K
+        two rounds. A K that was asked for alone always matters.
+        """
+        records: dict[int, float] = {}
+        groups = self.random(self.ks, _ROUND)
+        for round_ in range(_ROUNDS):
+            yield from self.race(groups, records)
+            found = {k: self.best(k)[1:] for k in self.ks}
+            improved = {k for k in self.ks if found[k][0] > records.get(k, -np.inf) + SAME_OPTIMUM}
+            records = {k: score for k, (score, _) in found.items()}
+            favourite = max(self.ks, key=lambda k: records[k] - 1.5 * self.mixture.n_parameters(k))
+            matter = [k for k in wanted if k > 1 and (k <= favourite + 1 or len(wanted) == 1)]
+            doubtful = [k for k in matter if found[k][1] < _REPLICATES or (k in improved and round_ > 0)]
+            groups = self.random(doubtful, 2 * _ROUND) if doubtful else []
+            for k in matter if round_ else self.ks[1:]:
+                groups += self.grown(k - 1) if k - 1 in improved else []
+                groups += [seeds.removals(self.best(k + 1)[0].statistics[: k + 1])] if k + 1 in improved else []
+            if not groups:
+                break
+
+    def optima(self) -> Task[dict[int, Optimum]]:
+        """The best start at each K, such that the likelihood never falls as K grows."""
+        chosen = {self.ks[0]: self.best(self.ks[0])}
+        for lower, k in pairwise(self.ks):
+            below = chosen[lower][0]
+            least = below.objective - SAME_OPTIMUM / 10 if self.prior is None else -np.inf
+            if self.best(k)[0].objective < least:
+                grown = self.grown(lower) if k == lower + 1 else []
+                yield from self.run([seeds.duplicated(below.statistics[:lower], k), *grown])
+                pool = self.finished[-1]
+                least = min(least, np.nanmax(pool.objective))
+            chosen[k] = self.best(k, least)
+        return {k: self._optimum(k, best, hits) for k, (best, _, hits) in chosen.items()}
+
+    def _optimum(self, k: int, best: Ascent, hits: int) -> Optimum:
+        order = np.argsort(-best.statistics[:k, 0], kind="stable")
+        theta = reorder(jax.tree.map(np.array, best.theta), order)
+        return Optimum(theta, best.statistics[order], float(best.objective), bool(best.converged), self.tried[k], hits)
+
+
+def find_optima(
+    mixture: Mixture,
+    prior: Prior | None,
+    rows: tuple[Array, Array],
+    wanted: Sequence[int],
+    *,
+    starts: int | None,
+    tol: float,
+    seed: int,
+) -> Task[dict[int, Optimum]]:
+    """Fit each wanted K, and K = 1. The adaptive search (`starts=None`) fits every smaller K too."""
+    ks = sorted({1, *wanted}) if starts else range(1, max(wanted) + 1)
+    search = Search(mixture, prior, rows, ks, tol, seed)
+    if starts:
+        yield from search.run(search.random(ks, starts))
+    elif search.is_large:
+        pilot = yield from find_optima(mixture, prior, search.sample, wanted, starts=None, tol=1e-3, seed=seed)
+        yield from search.run([optimum.statistics[None] for optimum in pilot.values()])
+        full = yield from search.optima()
+        return {k: full[k]._replace(starts=pilot[k].starts, starts_at_best=pilot[k].starts_at_best) for k in ks}
+    else:
+        yield from search.adapt(wanted)
+    return (yield from search.optima())

@@ -1,0 +1,1 @@
+from .studies import against_paper as against_paper

@@ -1,0 +1,1 @@
+from .replication import write_replication as write_replication

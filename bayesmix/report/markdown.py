@@ -1,0 +1,12 @@
+"""Tables in Markdown."""
+
+import pandas as pd
+
+
+def markdown(table: pd.DataFrame, digits: str = ".1f") -> str:
+    """A table with its index as the first columns, and an empty cell for a missing value."""
+    flat = table.reset_index().map(
+        lambda cell: "" if pd.isna(cell) else f"{cell:{digits}}" if isinstance(cell, float) else cell
+    )
+    rows = [list(flat.columns), ["---"] * flat.shape[1], *flat.to_numpy().tolist()]
+    return "\n".join("| " + " | ".join(str(cell).replace("|", r"\|") for cell in row) + " |" for row in rows)

@@ -1,0 +1,105 @@
+"""The tables, figures and report of a rerun of Fonseca (2018)."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from bayesmix.files import Location, staged
+from bayesmix.plot.studies import against_paper
+from bayesmix.report.markdown import markdown
+from bayesmix.study import paper
+from bayesmix.study.comparison import cochran, mcnemar
+from bayesmix.study.results import Results
+
+_FIGURES = {"fit": "figure1_fit.png", "overfit": "figure2_overfit.png", "underfit": "figure3_underfit.png"}
+
+
+def write_replication(results: Results, out: Location) -> None:
+    """Write `report.md`, and the tables and figures that it draws on, into a folder."""
+    with staged(out) as folder:
+        results.table[[*results.factors, "replication", "criterion", "chosen"]].to_csv(
+            folder / "choices.csv", index=False
+        )
+        sections = [_introduction(results), _table3(results, folder), _figures(results, folder)]
+        sections += [_rank_tests(results, folder), _paired_tests(results, folder)]
+        (folder / "report.md").write_text("\n\n".join(sections) + "\n", encoding="utf-8")
+
+
+def _introduction(results: Results) -> str:
+    settings, overview = results.settings, results.overview()
+    failures = results.table.dropna(subset="error").groupby("error").size().to_frame("rows")
+    return f"""# Fonseca (2018), rerun
+
+{len(results.records):,} data sets ({settings["replications"]} in each cell, seed {settings["seed"]}), each fitted with \
+K = {min(settings["k"])} to {max(settings["k"])} from {settings["starts"]} starts to a tolerance of {settings["tol"]:g}.
+{overview.index[0]} recovered the true K most often: {overview["fit"].iloc[0]:.1f}%, with a Monte Carlo error of \
+{overview["mcse"].iloc[0]:.1f}. The paper does not give its generating parameters, so compare the order of the criteria, \
+not the digits.
+
+## The paper's claims
+
+A claim that some of the eleven criteria lead is decided by an exact paired test at 5% against the best of the rest, \
+with Holm's correction over all pairs.
+
+{markdown(paper.claims(results))}""" + (
+        f"\n\n## Failures, counted as misses\n\n{markdown(failures)}" if len(failures) else ""
+    )
+
+
+def _table3(results: Results, folder: Path) -> str:
+    rate, error = paper.table3(results), paper.table3(results, "mcse")
+    published = paper.published().reindex_like(rate)
+    long = pd.DataFrame({"percent": rate.stack(), "mcse": error.stack(), "published": published.stack()})
+    long.round(2).to_csv(folder / "table3.csv")
+    shown = rate.map("{:.0f}".format) + error.map(" ±{:.0f}".format)
+    shown += published.map(lambda value: "" if np.isnan(value) else f" ({value:.0f})")
+    return f"## Table 3\n\nPercent of data sets ± the Monte Carlo error, with the published figure in brackets.\n\n{markdown(shown)}"
+
+
+def _figures(results: Results, folder: Path) -> str:
+    for outcome, name in _FIGURES.items():
+        against_paper(results, outcome).savefig(folder / name, dpi=120)
+    return "## Figures 1 to 3\n\n" + "\n\n".join(f"![{outcome}]({name})" for outcome, name in _FIGURES.items())
+
+
+def _rank_tests(results: Results, folder: Path) -> str:
+    ours = paper.table3(results)
+    tests = {
+        "this run, the eleven criteria": paper.rank_test(ours[paper.CRITERIA]),
+        "this run, every selector": paper.rank_test(ours),
+        "the published Table 3": paper.rank_test(paper.published()),
+    }
+    fields = ["statistic", "p_value", "monte_carlo_p_value", "critical_difference"]
+    summary = pd.DataFrame([test._asdict() for test in tests.values()], pd.Index(tests, name="table"))[fields]
+    summary.to_csv(folder / "friedman.csv")
+    shown = []
+    for name, file in (("this run, the eleven criteria", "table4.csv"), ("this run, every selector", "table4_all.csv")):
+        differences = tests[name].differences
+        table4 = differences.where(np.tri(len(differences), dtype=bool))
+        table4.insert(0, "rank sum", tests[name].rank_sums)
+        table4.to_csv(folder / file)
+        shown.append(markdown(table4))
+    return f"""## Friedman's test and Table 4
+
+The paper ranks the criteria within the rows of Table 3. Those rows share data sets, so they are not independent blocks, \
+and these p-values are too small. The paired tests below are sound.
+
+{markdown(summary, ".4g")}
+
+Table 4 has each row's rank sum less the column's. `table4_all.csv` has it for every selector.
+
+{shown[0]}"""
+
+
+def _paired_tests(results: Results, folder: Path) -> str:
+    hits = results.outcomes()[results.overview().index]
+    overall, pairs = cochran(hits), mcnemar(hits)
+    pairs.to_csv(folder / "mcnemar.csv")
+    return f"""## Paired tests
+
+With each data set as a block, Cochran's Q is {overall.statistic:.1f} on {hits.shape[1] - 1} degrees of freedom \
+(p = {overall.p_value:.2g}). The exact McNemar tests below set the leader against each other selector, on the data sets \
+that only one of the two got right. Holm's correction is over all {len(pairs)} pairs, which are in `mcnemar.csv`.
+
+{markdown(pairs.head(hits.shape[1] - 1), ".2g")}"""

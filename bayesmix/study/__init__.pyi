@@ -1,0 +1,10 @@
+from . import paper as paper
+from .comparison import cochran as cochran
+from .comparison import friedman as friedman
+from .comparison import mcnemar as mcnemar
+from .design import Design as Design
+from .generator import generate as generate
+from .generator import population as population
+from .results import Results as Results
+from .results import load as load
+from .runner import run as run

@@ -1,0 +1,93 @@
+"""A study's tidy table, and the rates that summarise it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmix.files import Location
+from bayesmix.fitting.display import Block, Displayed
+from bayesmix.study.design import Design, identity
+from bayesmix.study.journal import Journal, Record
+from bayesmix.table.prepare import as_list
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Results(Displayed):
+    """What every selector chose on every data set."""
+
+    settings: Mapping[str, Any]
+    records: tuple[Record, ...]
+
+    @classmethod
+    def of(cls, settings: Mapping[str, Any], records: Iterable[Record]) -> "Results":
+        """Put records in the design's order, whatever order they were finished in."""
+        found = {identity(record["cell"], record["replication"]): record for record in records}
+        wanted = (identity(*data_set) for data_set in Design(settings["factors"], settings["replications"]).data_sets())
+        return cls(settings, tuple(found[name] for name in wanted if name in found))
+
+    @property
+    def factors(self) -> list[str]:
+        return list(self.settings["factors"])
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for each data set and selector: the factors, `replication`, `criterion`, `chosen` and `error`.
+
+        Where a data set or a selector failed, `chosen` is missing and `error` says why. Any measures that a
+        selector returned follow.
+        """
+        rows = [r["cell"] | {"replication": r["replication"]} | row for r in self.records for row in r["rows"]]
+        first = [*self.factors, "replication", "criterion", "chosen", "error"]
+        frame = pd.DataFrame(rows)
+        return frame.reindex(columns=list(dict.fromkeys([*first, *frame]))).astype({"chosen": "Int64"})
+
+    @property
+    def chosen(self) -> pd.DataFrame:
+        """The K chosen, with a row for each data set and a column for each selector, and NaN for a failure."""
+        table, names = self.table, list(self.settings["selectors"])
+        index = pd.MultiIndex.from_frame(table[[*self.factors, "replication"]][:: len(names)])
+        values = table["chosen"].to_numpy(float, na_value=np.nan).reshape(-1, len(names))
+        return pd.DataFrame(values, index, pd.Index(names, name="criterion"))
+
+    def outcomes(self, outcome: str = "fit") -> pd.DataFrame:
+        """As `chosen`, but whether the choice was a "fit", an "underfit", an "overfit", or "failed"."""
+        chosen = self.chosen
+        excess = chosen.sub(chosen.index.get_level_values("k").to_numpy(), axis=0)
+        return {"fit": excess == 0, "underfit": excess < 0, "overfit": excess > 0, "failed": excess.isna()}[outcome]
+
+    def rates(self, by: str | Iterable[str] = (), outcome: str = "fit") -> pd.DataFrame:
+        """The share of data sets with an outcome, for each selector and each level of the factors in `by`.
+
+        The columns are `rate`, its Monte Carlo standard error `mcse`, and `data_sets`. A failure counts as a miss.
+        """
+        groups = self.outcomes(outcome).stack().groupby([*as_list(by), "criterion"], sort=False)
+        rate, count = groups.mean(), groups.size()
+        return pd.DataFrame({"rate": rate, "mcse": np.sqrt(rate * (1 - rate) / count), "data_sets": count})
+
+    def overview(self) -> pd.DataFrame:
+        """Each selector's outcomes in percent, best first, with the Monte Carlo error of `fit`."""
+        columns = {outcome: self.rates(outcome=outcome)["rate"] for outcome in ("fit", "underfit", "overfit", "failed")}
+        table = pd.DataFrame(columns)
+        table.insert(1, "mcse", self.rates()["mcse"])
+        shown = table if table["failed"].any() else table.drop(columns="failed")
+        return 100 * shown.sort_values("fit", ascending=False, kind="stable")
+
+    def blocks(self) -> list[Block]:
+        if not self.records:
+            return ["No data set is finished yet."]
+        errors = self.table["error"].dropna().unique()
+        return [
+            f"The true K recovered, in percent of {len(self.records):,} data sets:",
+            self.overview().map("{:.1f}".format),
+            [f"Failed: {error}" for error in errors[:5]],
+        ]
+
+
+def load(folder: Location) -> Results:
+    """The results saved in a study's folder, whether or not the study has ended."""
+    journal = Journal(Path(folder))
+    return Results.of(journal.settings(), journal.records())

@@ -1,0 +1,1 @@
+"""Files and DataFrames become a schema and arrays: types, levels, missing cells and weights."""
