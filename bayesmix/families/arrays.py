@@ -53,6 +53,11 @@ def softmax(logits: Array, axis: int) -> tuple[Array, Array]:
     return odds / total, (peak + xp.log(total)).squeeze(axis)
 
 
+def entropy(responsibilities: Array) -> Array:
+    """Each row's -sum tau log tau over the clusters, which are on the first axis."""
+    return -(responsibilities * np.log(np.maximum(responsibilities, 1e-300))).sum(0)
+
+
 def choose(probabilities: Array, rng: np.random.Generator) -> Array:
     """Draw an index along the last axis."""
     uniform = rng.random(probabilities.shape[:-1])

@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp
 
 from bayesmix.errors import DataError, listing
 
@@ -91,10 +90,11 @@ def singular_bic(e: Evidence) -> float:
 
 def _log_root(lower: np.ndarray, given: np.ndarray) -> float:
     """The logarithm of the positive root of x^2 + b x - c, in the form that does not cancel."""
-    log_b, sign = logsumexp([*lower, given[-1]], b=[*np.ones(len(lower)), -1], return_sign=True)
+    below = np.logaddexp.reduce(lower)
+    log_b = max(below, given[-1]) + np.log(-np.expm1(-abs(below - given[-1]) - 1e-300))
     log_c = np.logaddexp.reduce(given[:-1] + lower)
     log_sum = np.logaddexp(log_b, np.logaddexp(2 * log_b, np.log(4) + log_c) / 2) - np.log(2)
-    return log_c - log_sum if sign > 0 else log_sum
+    return log_c - log_sum if below > given[-1] else log_sum
 
 
 CRITERIA: dict[str, Callable[[Evidence], float]] = {

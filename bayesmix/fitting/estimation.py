@@ -5,9 +5,9 @@ from itertools import islice
 from typing import Unpack
 
 import numpy as np
-from scipy.special import entr
 
 from bayesmix.errors import LIMITS, DataError, check_limit, check_whole
+from bayesmix.families.arrays import entropy
 from bayesmix.families.prior import Prior
 from bayesmix.fitting.criteria import Evidence, criterion_named
 from bayesmix.fitting.result import Fit, Settings
@@ -128,7 +128,7 @@ def sweep(table: Table, ks: list[int], settings: Settings, criterion: str = "BIC
     fits: dict[int, Fit] = {}
     penalties = {}
     mixture = table.mixture
-    for (k, optimum), (log_likelihood, entropy) in zip(optima.items(), _totals(table, optima), strict=True):
+    for (k, optimum), (log_likelihood, doubt) in zip(optima.items(), _totals(table, optima), strict=True):
         if not np.isfinite(log_likelihood):
             failures[k] = f"At K = {k}, no start reached a finite likelihood. Look for extreme values in the table."
             continue
@@ -136,7 +136,7 @@ def sweep(table: Table, ks: list[int], settings: Settings, criterion: str = "BIC
         proportions = optimum.theta["membership"].get("proportions", sizes / sizes.sum())
         smaller = {j: fit.log_likelihood for j, fit in fits.items()}
         p, r = mixture.n_parameters(k), mixture.per_cluster
-        evidence = Evidence(float(log_likelihood), table.n, p, r, float(entropy), proportions, smaller)
+        evidence = Evidence(float(log_likelihood), table.n, p, r, float(doubt), proportions, smaller)
         fits[k] = Fit(table.schema, mixture, optimum, evidence, settings, table)
         penalties[k] = float(mixture.tiny_penalty(optimum.statistics, np.ones(k, bool), table.n))
     if 1 not in fits or not any(k in fits for k in ks):
@@ -150,8 +150,6 @@ def _totals(table: Table, optima: Mapping[int, Optimum]) -> np.ndarray:
 
     def of_rows(rows: slice) -> np.ndarray:
         scored = (table.mixture.posterior(optimum.theta, values[:, rows]) for optimum in optima.values())
-        return (
-            np.array([(fitted, entr(responsibilities).sum(0)) for responsibilities, fitted in scored]) @ weights[rows]
-        )
+        return np.array([(fitted, entropy(responsibilities)) for responsibilities, fitted in scored]) @ weights[rows]
 
     return np.sum(in_threads(of_rows, table.mixture.slices(len(weights))), 0)

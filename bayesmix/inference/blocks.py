@@ -10,9 +10,12 @@ import numpy as np
 
 from bayesmix.families.arrays import Array
 from bayesmix.families.mixture import Mixture
+from bayesmix.inference.runtime import on_accelerator
 
-BLOCK = 128
-_LEAST_BLOCKS = 32
+LONG = 16_384
+"""A table with more distinct rows than this is long: its passes, not its starts, decide the time."""
+
+_GRAIN = 4096  # rows are padded to a multiple of this at least
 
 
 def spare_width(k: int) -> int:
@@ -26,24 +29,29 @@ class Blocks(NamedTuple):
     Only the first `used` blocks are visited, so the padding costs no time.
     """
 
-    values: Array  # (blocks, columns, BLOCK)
-    weights: Array  # (blocks, BLOCK)
+    values: Array  # (blocks, columns, rows in a block)
+    weights: Array  # (blocks, rows in a block)
     used: Array
 
     @classmethod
     def of(cls, values: Array, weights: Array) -> "Blocks":
-        used = -(-len(weights) // BLOCK)
-        grain = max(_LEAST_BLOCKS, 2 ** (used.bit_length() - 3))
+        size = 2048 if on_accelerator() else 512 if len(weights) > LONG else 128
+        used = -(-len(weights) // size)
+        grain = max(_GRAIN // size, 2 ** (used.bit_length() - 3))
         capacity = -(-used // grain) * grain
 
         def pad(row: Array) -> Array:
-            return np.pad(row, (0, capacity * BLOCK - len(row))).reshape(capacity, BLOCK)
+            return np.pad(row, (0, capacity * size - len(row))).reshape(capacity, size)
 
-        padded = np.empty((capacity, len(values), BLOCK))
+        padded = np.empty((capacity, len(values), size))
         for column, row in enumerate(values):
             padded[:, column] = pad(row)
         with jax.enable_x64(True):
-            return jax.device_put(cls(padded, pad(weights.astype(float)), np.int64(used)))
+            return jax.device_put(cls(padded, pad(weights.astype(float)), np.int64(used)), may_alias=True)
+
+    @property
+    def is_long(self) -> bool:
+        return self.weights.size > LONG
 
     @property
     def rows(self) -> tuple[Array, Array]:
@@ -67,21 +75,21 @@ def accumulate(
     Returns the statistics, and the sum over rows of log sum exp(natural @ features). The arithmetic within a
     block is in `dtype`; the sums across blocks are in float64.
     """
-    batch, k, width = natural.shape
+    (batch, k, width), size = natural.shape, blocks.weights.shape[1]
     eta = natural.swapaxes(0, 1).reshape(k * batch, width).astype(dtype)
 
     def add(block: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
         features = mixture.features(blocks.values[block], dtype)
         weights = blocks.weights[block].astype(dtype)
-        logits = jnp.matmul(eta, features, precision="highest").reshape(k, batch, BLOCK)
+        logits = jnp.matmul(eta, features, precision="highest").reshape(k, batch, size)
         # Unrolled over the clusters, the softmax fuses into loops along the rows, which vectorise.
         peak = reduce(jnp.maximum, logits)
         odds = jnp.exp(logits - peak)
         total = reduce(jnp.add, odds)
-        allocation = (allocate(odds, total, block) * weights).reshape(k * batch, BLOCK)
+        allocation = (allocate(odds, total, block) * weights).reshape(k * batch, size)
         statistics = jnp.matmul(allocation, features.T, precision="highest")
         return sums[0] + statistics, sums[1] + (peak + jnp.log(total)) * weights
 
-    empty = jnp.zeros((k * batch, width)), jnp.zeros((batch, BLOCK))
+    empty = jnp.zeros((k * batch, width)), jnp.zeros((batch, size))
     statistics, log_totals = jax.lax.fori_loop(0, blocks.used, add, empty)
     return statistics.reshape(k, batch, width).swapaxes(0, 1), log_totals.sum(-1)

@@ -1,6 +1,8 @@
-"""Feeds starts to the EM kernel: fixed shapes, all cores, and many tables at once."""
+"""Feeds starts to the EM kernel: in a few fixed shapes, on all cores, or stacked across tables on an accelerator."""
 
+from collections import defaultdict
 from collections.abc import Generator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -11,9 +13,7 @@ from bayesmix.families.mixture import Mixture
 from bayesmix.families.prior import Prior
 from bayesmix.inference.blocks import Blocks
 from bayesmix.inference.em import Ascent, Stop, ascend
-from bayesmix.inference.runtime import in_threads, kernel, threads
-
-_SLOTS = 16  # more starts at a time fall out of cache, and fewer leave the matrix products thin
+from bayesmix.inference.runtime import in_threads, kernel, on_accelerator, threads
 
 
 class Request(NamedTuple):
@@ -32,6 +32,11 @@ type Task[T] = Generator[Request, Ascent, T]
 _ascend = kernel("n_slots")(ascend)
 
 
+@kernel("n_slots")
+def _ascend_stacked(tables: tuple[Any, ...], stop: Stop, n_slots: int) -> Ascent:
+    return jax.vmap(partial(ascend, stop=stop, n_slots=n_slots))(*tables)
+
+
 def take(ascent: Ascent, index: Array) -> Ascent:
     return jax.tree.map(lambda array: array[index], ascent)
 
@@ -40,35 +45,79 @@ def join(ascents: Sequence[Ascent]) -> Ascent:
     return jax.tree.map(lambda *arrays: np.concatenate(arrays), *ascents)
 
 
-def _capacity(starts: Ascent) -> int:
+def _capacity(request: Request) -> int:
     """The length of the kernel's queue, which depends on the model alone, so that it never recompiles."""
-    return int(np.clip(2**17 // starts.statistics[0].size, 2 * _SLOTS, 256))
+    return int(np.clip(2**17 // request.starts.statistics[0].size, 64, 256))
 
 
-def _run(request: Request, index: Array) -> Ascent:
-    mixture, prior, blocks, starts, stop = request
-    queue = take(starts, np.resize(index, _capacity(starts)))
-    return take(_ascend(mixture, prior, blocks, queue, len(index), stop, n_slots=_SLOTS), slice(len(index)))
+def _deal(request: Request, hands: int) -> list[Array]:
+    """Share the starts among at least `hands` queues. A start's result does not depend on its queue."""
+    count = len(request.starts.active)
+    hands = max(hands, -(-count // _capacity(request)))
+    return [np.arange(hand, count, hands) for hand in range(hands)]
+
+
+def _arguments(request: Request, hand: Array) -> tuple[Any, ...]:
+    queue = take(request.starts, np.resize(hand, _capacity(request)))
+    return request.mixture, request.prior, request.blocks, queue, len(hand)
+
+
+def _collect(hands: Sequence[Array], results: Sequence[Ascent]) -> Ascent:
+    used = [take(result, slice(len(hand))) for hand, result in zip(hands, results, strict=True)]
+    return take(join(used), np.argsort(np.concatenate(hands)))
 
 
 def _serve(request: Request, cores: int) -> Ascent:
-    """Deal the starts out to the cores. A start's result does not depend on the others in its queue."""
+    # More than 16 starts at a time fall out of cache. A long table has few starts, and idle slots cost time.
     count = len(request.starts.active)
-    hands = max(min(cores, -(-count // _SLOTS)), -(-count // _capacity(request.starts)))
-    deal = [np.arange(hand, count, hands) for hand in range(hands)]
-    results = in_threads(lambda index: _run(request, index), deal) if cores > 1 else [_run(request, i) for i in deal]
-    return take(join(results), np.argsort(np.concatenate(deal)))
+    slots = 4 if request.blocks.is_long and count < 32 else 16
+    hands = _deal(request, min(cores, -(-count // slots)))
+    return _collect(hands, in_threads(lambda h: _ascend(*_arguments(request, h), request.stop, slots), hands, cores))
 
 
-def _complete[T](task: Task[T], cores: int) -> T:
-    answer: Any = None
-    try:
-        while True:
-            answer = _serve(task.send(answer), cores)
-    except StopIteration as end:
-        return end.value
+def _serve_stacked(requests: dict[int, Request]) -> dict[int, Ascent]:
+    """Answer many tables' requests with one kernel call for each shape among them."""
+    hands = {task: _deal(request, 1) for task, request in requests.items()}
+    groups = defaultdict(list)
+    for task, request in requests.items():
+        for hand in hands[task]:
+            leaves, structure = jax.tree.flatten(arguments := _arguments(request, hand))
+            groups[structure, tuple(map(np.shape, leaves)), request.stop].append((task, arguments))
+    results = defaultdict(list)
+    for (*_, stop), members in groups.items():
+        tables = [arguments for _, arguments in members]
+        tables += [(*tables[0][:-1], 0)] * (4 ** -(-(len(tables) - 1).bit_length() // 2) - len(tables))  # few shapes
+        stacked = _ascend_stacked(jax.tree.map(lambda *arrays: np.stack(arrays), *tables), stop, 64)
+        for position, (task, _) in enumerate(members):
+            results[task].append(take(stacked, position))
+    return {task: _collect(hands[task], results[task]) for task in requests}
 
 
-def complete[T](tasks: Sequence[Task[T]]) -> list[T]:
-    """Run searches to their end, and return what each returns."""
-    return in_threads(lambda task: _complete(task, threads() if len(tasks) == 1 else 1), tasks)
+def complete[T](tasks: Sequence[Task[T]], *, stacked: bool | None = None) -> list[T]:
+    """Run searches to their end, and return what each returns.
+
+    They are `stacked` into shared kernel calls on an accelerator, and otherwise shared among the cores.
+    """
+    ends: dict[int, T] = {}
+
+    def advance(answers: dict[int, Any]) -> dict[int, Request]:
+        requests = {}
+        for task, answer in answers.items():
+            try:
+                requests[task] = tasks[task].send(answer)
+            except StopIteration as end:
+                ends[task] = end.value
+        return requests
+
+    def alone(task: int) -> None:
+        requests = advance({task: None})
+        while requests:
+            requests = advance({task: _serve(requests[task], threads() if len(tasks) == 1 else 1)})
+
+    if on_accelerator() if stacked is None else stacked:
+        requests = advance(dict.fromkeys(range(len(tasks))))
+        while requests:
+            requests = advance(_serve_stacked(requests))
+    else:
+        in_threads(alone, range(len(tasks)))
+    return [ends[task] for task in range(len(tasks))]

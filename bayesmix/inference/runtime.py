@@ -10,7 +10,8 @@ import jax
 from loky import cpu_count
 
 # XLA stays with 256-bit vectors unless told otherwise. Processors without wider ones ignore this.
-_OPTIONS = {"xla_cpu_prefer_vector_width": 512}
+# LLVM's expensive passes lengthen compilation, and gain nothing in these small loops.
+_OPTIONS = {"xla_cpu_prefer_vector_width": 512, "xla_llvm_disable_expensive_passes": True}
 
 
 def kernel(*static: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -29,6 +30,10 @@ def kernel(*static: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     return decorate
 
 
+def on_accelerator() -> bool:
+    return jax.default_backend() != "cpu"
+
+
 @cache
 def threads() -> int:
     """The number of cores to use: `OMP_NUM_THREADS`, which process pools set for their workers, or all."""
@@ -36,12 +41,12 @@ def threads() -> int:
     return max(int(asked), 1) if asked.isdigit() else cpu_count()
 
 
-def in_threads[A, B](function: Callable[[A], B], items: Iterable[A]) -> list[B]:
+def in_threads[A, B](function: Callable[[A], B], items: Iterable[A], cores: int | None = None) -> list[B]:
     """Map over the cores. Kernels release the interpreter lock, so threads run them side by side."""
-    items = list(items)
-    if min(threads(), len(items)) <= 1:
+    items, cores = list(items), cores or threads()
+    if min(cores, len(items)) <= 1:
         return [function(item) for item in items]
-    pool = ThreadPoolExecutor(threads())
+    pool = ThreadPoolExecutor(cores)
     try:
         return list(pool.map(function, items))
     finally:

@@ -11,14 +11,15 @@ from bayesmix.families.arrays import Array
 from bayesmix.families.mixture import Mixture, Theta, reorder
 from bayesmix.families.prior import Prior
 from bayesmix.inference import starts as seeds
-from bayesmix.inference.blocks import Blocks, spare_width
+from bayesmix.inference.blocks import LONG, Blocks, spare_width
 from bayesmix.inference.em import Ascent, Stop
 from bayesmix.inference.queue import Request, Task, join, take
 
 MOST_PASSES = 10_000
 SAME_OPTIMUM = 0.01  # starts whose objectives differ by less have reached the same optimum
 
-_SAMPLE = 8192  # starts are drawn from this many rows at most, and a larger table is searched on them first
+_SAMPLE = 8192  # a long table is searched on this many rows first
+_SURPLUS_ROWS = 3e8  # on a long table, a K that no longer matters gets this many rows of passes, or 50 passes
 _ROUND = 16  # random starts for each open K in a round of the adaptive search
 _ROUNDS = 8
 _REPLICATES = 3
@@ -59,8 +60,8 @@ class Search:
         self.mixture, self.prior, self.rows, self.ks, self.tol = mixture, prior, rows, sorted(ks), tol
         self.rng = np.random.default_rng(seed)
         self.n = rows[1].sum()
-        self.is_large = len(rows[1]) > 2 * _SAMPLE
-        self.sample = subsample(*rows, _SAMPLE, self.rng) if self.is_large else rows
+        self.is_long = len(rows[1]) > LONG
+        self.sample = subsample(*rows, _SAMPLE, self.rng) if self.is_long else rows
         self.features = mixture.features(self.sample[0]).T
         self.blocks = Blocks.of(*rows)
         self.width = spare_width(max(ks))
@@ -80,14 +81,14 @@ class Search:
         no = np.zeros(len(ks), bool)
         return Ascent(theta, active, statistics, np.zeros(len(ks)), np.zeros(len(ks), int), no, no)
 
-    def climb(self, starts: Ascent, tol: float, *, exact: bool) -> Task[Ascent]:
+    def climb(self, starts: Ascent, tol: float, *, exact: bool, passes: int = MOST_PASSES) -> Task[Ascent]:
         """Run starts in float32, and go on in float64 with all if `exact`, or else with those that need it."""
-        request = Request(self.mixture, self.prior, self.blocks, starts, Stop(tol, MOST_PASSES, False))
+        request = Request(self.mixture, self.prior, self.blocks, starts, Stop(tol, passes, False))
         rough = yield request
         again = rough.imprecise | exact
         if not again.any():
             return rough
-        fine = yield request._replace(starts=take(rough, again), stop=Stop(tol, MOST_PASSES, True))
+        fine = yield request._replace(starts=take(rough, again), stop=Stop(tol, passes, True))
         order = np.argsort(np.concatenate([np.flatnonzero(~again), np.flatnonzero(again)]))
         return take(join([take(rough, ~again), fine]), order)
 
@@ -131,12 +132,28 @@ class Search:
         if (promising := scores >= leaders - _HEAT_MARGIN).any():
             self.finished.append((yield from self.climb(take(heat, promising), self.tol, exact=True)))
 
-    def adapt(self, wanted: Sequence[int]) -> Task[None]:
-        """Race random starts and neighbouring K's best fits, until each K that matters has a replicated best.
+    def that_matter(self, wanted: Sequence[int], records: dict[int, float], beyond: int) -> list[int]:
+        """The K worth persisting with: one asked for alone, or those up to `beyond` past AIC3's favourite.
 
-        Above the K that AIC3 favours, optima fit noise, are many and seldom repeat, so a sweep gives those K
-        two rounds. A K that was asked for alone always matters.
+        Further up, optima fit noise: they are many, seldom repeat, and lie on ridges that are nearly flat.
         """
+        favourite = max(records, key=lambda k: records[k] - 1.5 * self.mixture.n_parameters(k))
+        return [k for k in wanted if k > 1 and (k <= favourite + beyond or len(wanted) == 1)]
+
+    def extend(self, pilot: dict[int, Optimum], wanted: Sequence[int]) -> Task[None]:
+        """Carry the optima of a sample to the whole of a long table."""
+        starts = self.begin([optimum.statistics[None] for optimum in pilot.values()])
+        passes = max(int(_SURPLUS_ROWS / len(self.rows[1])), 50)
+        rough = yield from self.climb(starts, self.tol, exact=False, passes=passes)
+        matter = self.that_matter(wanted, dict(zip(pilot, self.scores(rough), strict=True)), beyond=0)
+        finish = np.isin(list(pilot), [1, *matter])
+        for chosen, limit in ((finish, MOST_PASSES), (~finish, passes // 6)):
+            if chosen.any():
+                stop = Stop(self.tol, limit, True)
+                self.finished.append((yield Request(self.mixture, self.prior, self.blocks, take(rough, chosen), stop)))
+
+    def adapt(self, wanted: Sequence[int]) -> Task[None]:
+        """Race random starts and neighbouring K's best fits, until each K that matters has a replicated best."""
         records: dict[int, float] = {}
         groups = self.random(self.ks, _ROUND)
         for round_ in range(_ROUNDS):
@@ -144,8 +161,7 @@ class Search:
             found = {k: self.best(k)[1:] for k in self.ks}
             improved = {k for k in self.ks if found[k][0] > records.get(k, -np.inf) + SAME_OPTIMUM}
             records = {k: score for k, (score, _) in found.items()}
-            favourite = max(self.ks, key=lambda k: records[k] - 1.5 * self.mixture.n_parameters(k))
-            matter = [k for k in wanted if k > 1 and (k <= favourite + 1 or len(wanted) == 1)]
+            matter = self.that_matter(wanted, records, beyond=int(round_ < _ROUNDS // 2 - 1))
             doubtful = [k for k in matter if found[k][1] < _REPLICATES or (k in improved and round_ > 0)]
             groups = self.random(doubtful, 2 * _ROUND) if doubtful else []
             for k in matter if round_ else self.ks[1:]:
@@ -189,9 +205,9 @@ def find_optima(
     search = Search(mixture, prior, rows, ks, tol, seed)
     if starts:
         yield from search.run(search.random(ks, starts))
-    elif search.is_large:
+    elif search.is_long:
         pilot = yield from find_optima(mixture, prior, search.sample, wanted, starts=None, tol=1e-3, seed=seed)
-        yield from search.run([optimum.statistics[None] for optimum in pilot.values()])
+        yield from search.extend(pilot, wanted)
         full = yield from search.optima()
         return {k: full[k]._replace(starts=pilot[k].starts, starts_at_best=pilot[k].starts_at_best) for k in ks}
     else:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
-from scipy.special import entr, softmax
+from scipy.special import softmax
 
 from bayesmix.errors import DataError, check_whole
-from bayesmix.families.arrays import Array, Parameters
+from bayesmix.families.arrays import Array, Parameters, entropy
 from bayesmix.families.base import Family
 from bayesmix.families.categorical import Categorical
 from bayesmix.families.membership import Proportions
@@ -41,7 +41,7 @@ class Population:
     def relative_entropy(self, n: int, rng: np.random.Generator) -> float:
         """1 - EN / (n log K) at the true parameters, over `n` new rows."""
         responsibilities = self.mixture.posterior(self.theta, self.draw(n, rng)[0])[0]
-        return 1 - entr(responsibilities).sum() / (n * np.log(len(responsibilities)))
+        return 1 - entropy(responsibilities).sum() / (n * np.log(len(responsibilities)))
 
 
 def _normal(rng: np.random.Generator, k: int, columns: Array) -> _Recipe:
