@@ -9,6 +9,9 @@ LIMITS = {
     "levels": 500,
     "clusters": 50,
     "starts": 10_000,
+    "bytes in a file": 2_000_000_000,
+    "cells": 1_000_000_000,
+    "parameters for standard errors": 3_000,
     "rows for simulation": 2_000_000,
 }
 

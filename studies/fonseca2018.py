@@ -40,6 +40,8 @@ def arguments() -> argparse.Namespace:
     parser.add_argument(
         "--quick", action="store_true", help="a first look: one data set of 400 rows in each of 24 cells"
     )
+    parser.add_argument("--posterior", action="store_true", help="add the posterior over K and LOO as selectors")
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="run on the Dask cluster at this address")
     return parser.parse_args()
 
 
@@ -47,17 +49,20 @@ def main(options: argparse.Namespace) -> None:
     bm.keep_compiled_code()
     factors = FACTORS | {"n": [400]} if options.quick else FACTORS
     replications = (1 if options.quick else REPLICATIONS) if options.replications is None else options.replications
-    out = options.out or Path("output", "fonseca2018" + "-quick" * options.quick)
+    out = options.out or Path("output", "fonseca2018" + "-quick" * options.quick + "-posterior" * options.posterior)
+    selectors = bm.study.CRITERION_SELECTORS | (bm.study.POSTERIOR_SELECTORS if options.posterior else {})
 
-    results = bm.study.run(
-        bm.study.Design(factors, replications),
-        k=CANDIDATES,
-        starts=STARTS,
-        tol=TOLERANCE,
-        seed=options.seed,
-        out=out,
-        workers=options.workers,
-    )
+    with bm.study.pool(options.workers, options.scheduler) as executor:
+        results = bm.study.run(
+            bm.study.Design(factors, replications),
+            selectors,
+            k=CANDIDATES,
+            starts=STARTS,
+            tol=TOLERANCE,
+            seed=options.seed,
+            out=out,
+            executor=executor,
+        )
     print(results)
     bm.report.write_replication(results, out)
     print(f"\nThe tables, figures and tests are in {out / 'report.md'}")

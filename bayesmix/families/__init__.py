@@ -2,7 +2,15 @@
 
 from bayesmix.families.base import Family
 from bayesmix.families.categorical import Categorical
+from bayesmix.families.correlated import Correlated
+from bayesmix.families.hurdle import Hurdle
+from bayesmix.families.logit import Logit
+from bayesmix.families.membership import Proportions
 from bayesmix.families.normal import Normal
+from bayesmix.families.poisson import Poisson
 
-FAMILIES: dict[str, type[Family]] = {family.kind: family for family in (Normal, Categorical)}
+FAMILIES: dict[str, type[Family]] = {family.kind: family for family in (Normal, Categorical, Poisson, Hurdle)}
 """The column types that `types=` accepts."""
+
+PARTS = (*FAMILIES.values(), Correlated, Proportions, Logit)
+"""Everything that a mixture can be made of."""

@@ -53,6 +53,11 @@ def softmax(logits: Array, axis: int) -> tuple[Array, Array]:
     return odds / total, (peak + xp.log(total)).squeeze(axis)
 
 
+def log_gamma_integral(shape: Array, rate: Array = 1.0) -> Array:
+    """The logarithm of the integral of x^(shape - 1) exp(-rate x), in JAX."""
+    return jax.lax.lgamma(1.0 * shape) - shape * jax.numpy.log(rate)
+
+
 def entropy(responsibilities: Array) -> Array:
     """Each row's -sum tau log tau over the clusters, which are on the first axis."""
     return -(responsibilities * np.log(np.maximum(responsibilities, 1e-300))).sum(0)

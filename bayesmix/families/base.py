@@ -22,12 +22,24 @@ type Site = Callable[[str, Any], Array]
 """Given a parameter's name and its prior as a NumPyro distribution, returns the parameter's value."""
 
 
+LEAST_COUNT = 0.01
+"""An estimate that stands for fewer expected rows than this is on the boundary."""
+
+
 class Entry(NamedTuple):
-    """Names one row of the profiles. `other` is a level's code, or the position of a second column."""
+    """Names one row of the profiles."""
 
     column: int
     parameter: str
-    other: int = -1
+    other: int = -1  # a level's code, or the position of a second column
+    at: float | None = None  # the value that a share refers to
+
+
+class Noise(NamedTuple):
+    """A family's random numbers for one sweep: the gammas it asked for, and normals shaped as its statistics."""
+
+    gammas: Parameters
+    normals: Array
 
 
 @pytree
@@ -62,12 +74,27 @@ class Part(ABC):
     def declare(self, site: Site, prior: Prior, active: Array) -> Parameters:
         """State the prior, one `site` call for each parameter."""
 
+    @abstractmethod
+    def free(self, parameters: Parameters, sizes: Array) -> Parameters:
+        """Masks of the entries to differentiate by: none that the others fix, and none on a boundary."""
+
+    def constrain(self, parameters: Parameters) -> Parameters:
+        """Make parameters valid again after their free entries have moved."""
+        return parameters
+
 
 @pytree
 class Family(Part):
     """A block of columns of one type."""
 
     kind: ClassVar[str]
+    takes: ClassVar[str] = "numbers"
+    least_distinct: ClassVar[int] = 2
+
+    @classmethod
+    def rejects(cls, values: Array) -> Array:
+        """Which of a column's values are not what this family `takes`."""
+        return np.zeros(len(values), bool)
 
     @classmethod
     @abstractmethod
@@ -87,8 +114,24 @@ class Family(Part):
         """The M-step. `previous` supplies the hyperparameters, and is empty at a start."""
 
     @abstractmethod
+    def gamma_shapes(self, statistics: Array, prior: Prior, active: Array) -> Parameters:
+        """The shapes of the unit-rate gamma variates that `draw` needs. A sweep draws all of them in one call."""
+
+    @abstractmethod
+    def draw(self, statistics: Array, previous: Parameters, prior: Prior, active: Array, noise: Noise) -> Parameters:
+        """The Gibbs step: the clusters given the `previous` hyperparameters, then new hyperparameters."""
+
+    @abstractmethod
+    def log_evidence(self, statistics: Array, previous: Parameters, prior: Prior) -> Array:
+        """The log-probability of allocated rows given the hyperparameters, without `constant`. JAX only."""
+
+    @abstractmethod
     def simulate(self, parameters: Parameters, clusters: Array, rng: np.random.Generator) -> Array:
         """Draw these columns for rows in the given clusters."""
+
+    @abstractmethod
+    def expected(self, parameters: Parameters, responsibilities: Array) -> Array:
+        """The best guess at these columns for rows with the given responsibilities (clusters, rows)."""
 
     @abstractmethod
     def entries(self) -> list[Entry]:
@@ -98,6 +141,10 @@ class Family(Part):
     def profile(self, parameters: Parameters) -> Array:
         """The parameters in the user's units, as (..., clusters, entries)."""
 
+    def residuals(self, parameters: Parameters, values: Array) -> Array | None:
+        """(clusters, columns, rows), near standard normal in a row's own cluster. None if there is no shape."""
+        return None
+
     def rows_behind_variances(self, statistics: Array) -> Array:
         """For each cluster, the fewest expected rows from which one of its variances is estimated."""
         return np.full(statistics.shape[:-1], np.inf)
@@ -105,3 +152,10 @@ class Family(Part):
     def on_floor(self, parameters: Parameters) -> Array:
         """Whether each cluster's spread in each column ended on its floor. It may lack the cluster axis."""
         return np.zeros((1, len(self.columns)), bool)
+
+
+def free_probabilities(probabilities: Array, rows: Array) -> Array:
+    """The free entries of distributions along the last axis: all off the boundary but the largest."""
+    return (probabilities * rows > LEAST_COUNT) & (
+        np.arange(probabilities.shape[-1]) != probabilities.argmax(-1)[..., None]
+    )

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bayesmix.families.arrays import Array, Parameters, choose, namespace, normalise, pytree, static
-from bayesmix.families.base import Entry, Family, Site
+from bayesmix.families.arrays import Array, Parameters, choose, log_gamma_integral, namespace, normalise, pytree, static
+from bayesmix.families.base import Entry, Family, Noise, Site, free_probabilities
 from bayesmix.families.prior import Prior
 
 
@@ -45,11 +45,36 @@ class Categorical(Family):
     def mode(self, statistics: Array, previous: Parameters, prior: Prior | None, active: Array) -> Parameters:
         return {"probabilities": normalise(self.counts(statistics) + (prior.levels - 1 if prior else 0))}
 
+    def gamma_shapes(self, statistics: Array, prior: Prior, active: Array) -> Parameters:
+        return {"probabilities": self.counts(statistics) + prior.levels}
+
+    def draw(self, statistics: Array, previous: Parameters, prior: Prior, active: Array, noise: Noise) -> Parameters:
+        return {"probabilities": normalise(noise.gammas["probabilities"])}
+
+    def log_evidence(self, statistics: Array, previous: Parameters, prior: Prior) -> Array:
+        def log_beta(concentration: Array) -> Array:
+            return log_gamma_integral(concentration).sum(-1) - log_gamma_integral(concentration.sum(-1))
+
+        before = prior.levels * np.ones(self.levels)
+        return (log_beta(before + self.counts(statistics)) - log_beta(before)).sum((-2, -1))
+
     def declare(self, site: Site, prior: Prior, active: Array) -> Parameters:
         from numpyro.distributions import Dirichlet
 
         concentration = prior.levels * np.ones((len(active), len(self.columns), self.levels))
         return {"probabilities": site("probabilities", Dirichlet(concentration))}
+
+    def free(self, parameters: Parameters, sizes: Array) -> Parameters:
+        return {"probabilities": free_probabilities(parameters["probabilities"], sizes[:, None, None])}
+
+    def constrain(self, parameters: Parameters) -> Parameters:
+        probabilities = parameters["probabilities"]
+        return parameters | {"probabilities": probabilities / probabilities.sum(-1, keepdims=True)}
+
+    def expected(self, parameters: Parameters, responsibilities: Array) -> Array:
+        return np.array(
+            [(column @ responsibilities).argmax(0) for column in parameters["probabilities"].transpose(1, 2, 0)]
+        )
 
     def simulate(self, parameters: Parameters, clusters: Array, rng: np.random.Generator) -> Array:
         return np.array([choose(column[clusters], rng) for column in parameters["probabilities"].swapaxes(0, 1)])

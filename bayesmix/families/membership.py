@@ -1,17 +1,20 @@
 """The probability of each cluster before a row's modelled cells are seen."""
 
 from abc import abstractmethod
+from typing import ClassVar
 
 import numpy as np
 
 from bayesmix.families.arrays import Array, Parameters, namespace, normalise, pytree
-from bayesmix.families.base import Part, Site
+from bayesmix.families.base import Part, Site, free_probabilities
 from bayesmix.families.prior import Prior
 
 
 @pytree
 class Membership(Part):
     """A model of membership. Its first feature is 1, so a cluster's first statistic is its size."""
+
+    conjugate: ClassVar[bool] = True
 
     @property
     def name(self) -> str:
@@ -69,3 +72,9 @@ class Proportions(Membership):
 
         # A concentration of 1 on the spare clusters changes the density by a constant only.
         return {"proportions": site("proportions", Dirichlet(1 + (prior.proportions - 1) * active))}
+
+    def free(self, parameters: Parameters, sizes: Array) -> Parameters:
+        return {"proportions": free_probabilities(parameters["proportions"], sizes.sum())}
+
+    def constrain(self, parameters: Parameters) -> Parameters:
+        return {"proportions": parameters["proportions"] / parameters["proportions"].sum()}

@@ -31,6 +31,19 @@ def reorder(theta: Theta, order: Array) -> Theta:
     return jax.tree.map(take, theta)
 
 
+def as_sites(theta: Theta) -> dict[str, Array]:
+    """The parameters under the names of their NumPyro sites."""
+    return {f"{part}.{name}": array for part, own in theta.items() for name, array in own.items()}
+
+
+def from_sites(sites: dict[str, Array]) -> Theta:
+    """The inverse of `as_sites`. Sites that are not parameters are dropped."""
+    theta: Theta = {}
+    for part, name in (site.split(".") for site in sites if "." in site):
+        theta.setdefault(part, {})[name] = sites[f"{part}.{name}"]
+    return theta
+
+
 def all_active(theta: Theta) -> Array:
     """The mask for one set of parameters that has no spare clusters."""
     return np.ones(max(len(array) for array in jax.tree.leaves(theta)), bool)
@@ -116,6 +129,14 @@ class Mixture:
         normaliser = self.membership.log_normaliser(theta["membership"], values, active)
         return responsibilities, log_total - normaliser + self.constant(values)
 
+    def responsibilities(self, theta: Theta, values: Array) -> Array:
+        """The first result of `posterior`, in little memory however many rows there are."""
+        return np.concatenate([self.posterior(theta, values[:, rows])[0] for rows in self.slices(values.shape[1])], 1)
+
+    def log_likelihoods(self, theta: Theta, values: Array) -> Array:
+        """The second result of `posterior`, in little memory."""
+        return np.concatenate([self.posterior(theta, values[:, rows])[1] for rows in self.slices(values.shape[1])])
+
     def slices(self, n: int, batch: int = 1) -> Iterator[slice]:
         """Cover `n` rows in pieces whose features, and `batch` numbers per row, take a few megabytes."""
         step = max(2**19 // max(self.width, batch), 16)
@@ -135,9 +156,13 @@ class Mixture:
         """The names of the last axis of `profile`, in the order of the table's columns."""
         return sorted((entry for family in self.families for entry in family.entries()), key=lambda e: e.column)
 
-    def profile(self, theta: Theta) -> Array:
+    def entry_order(self) -> Array:
+        """What sorts the families' entries by column. A kernel cannot work this out, and must be given it."""
+        return np.argsort([entry.column for family in self.families for entry in family.entries()], kind="stable")
+
+    def profile(self, theta: Theta, order: Array = None) -> Array:
         """The families' parameters in the user's units, as (..., clusters, entries)."""
-        order = np.argsort([entry.column for family in self.families for entry in family.entries()], kind="stable")
+        order = self.entry_order() if order is None else order
         blocks = [family.profile(theta[family.name]) for family in self.families]
         return namespace(*blocks).concatenate(blocks, -1)[..., order]
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bayesmix.families.arrays import TINY, Array, Parameters, namespace, pytree, static
-from bayesmix.families.base import Entry, Family, Site
+from bayesmix.families.arrays import TINY, Array, Parameters, log_gamma_integral, namespace, pytree, static
+from bayesmix.families.base import Entry, Family, Noise, Site
 from bayesmix.families.prior import Prior
 
 RESOLUTION = 1e-11
@@ -95,9 +95,12 @@ class Normal(Family):
         shape = prior.precision_shape - 1 + self.pool(rows + active[..., None]) / 2
         variance = (previous.get("spread", 1.0) + self.pool(squares) / 2) / xp.maximum(shape, TINY)
         found = {"location": location, "precision": 1 / xp.maximum(variance, self.least(location))}
+        return self.with_hyper_modes(found, prior, active)
+
+    def with_hyper_modes(self, found: Parameters, prior: Prior, active: Array) -> Parameters:
         shapes, rates = self.hyper_shapes(prior, active), self.hyper_rates(found, prior, active)
         modes = {name: (shapes[name] - 1) / rates[name] for name in shapes}
-        return found | modes | {"spread": xp.maximum(modes["spread"], self.floor**2)}
+        return found | modes | {"spread": namespace(modes["spread"]).maximum(modes["spread"], self.floor**2)}
 
     def least(self, location: Array) -> Array:
         """The smallest variance allowed at these means."""
@@ -122,23 +125,74 @@ class Normal(Family):
             "kappa": prior.kappa_rate + (counted * parameters["location"] ** 2).sum(-2, keepdims=True) / 2,
         }
 
-    def declare(self, site: Site, prior: Prior, active: Array) -> Parameters:
-        from numpyro import distributions as dist
+    def precision_shapes(self, statistics: Array, prior: Prior) -> Array:
+        return prior.precision_shape + self.pool(statistics[..., : len(self.columns)]) / 2
+
+    def gamma_shapes(self, statistics: Array, prior: Prior, active: Array) -> Parameters:
+        shapes = self.hyper_shapes(prior, active)
+        unit = shapes["spread"] ** 0
+        return shapes | {"precision": self.precision_shapes(statistics, prior), "depth": unit, "step": unit}
+
+    def draw_hyper(self, current: Parameters, prior: Prior, active: Array, gammas: Parameters) -> Parameters:
+        """Draw kappa and the spread.
+
+        A spread that falls under its bound is replaced by a slice step from the last one (Damien and Walker,
+        2001). Whether it does is independent of the last one, so the truncated conditional is kept exactly.
+        """
+        xp, rates = namespace(active), self.hyper_rates(current, prior, active)
+        free, bound = gammas["spread"] / rates["spread"], self.floor**2
+        edge = current["spread"] * xp.exp(-gammas["depth"] / (self.hyper_shapes(prior, active)["spread"] - 1))
+        sliced = xp.maximum(edge, bound) + gammas["step"] / rates["spread"]
+        return {"spread": xp.where(free > bound, free, sliced), "kappa": gammas["kappa"] / rates["kappa"]}
+
+    def draw(self, statistics: Array, previous: Parameters, prior: Prior, active: Array, noise: Noise) -> Parameters:
+        rows, location, squares = self.update(statistics, previous["kappa"])
+        precision = noise.gammas["precision"] / (previous["spread"] + self.pool(squares) / 2)
+        location += noise.normals[..., : len(self.columns)] * ((rows + previous["kappa"]) * precision) ** -0.5
+        current = previous | {"location": location, "precision": precision}
+        return current | self.draw_hyper(current, prior, active, noise.gammas)
+
+    def log_evidence(self, statistics: Array, previous: Parameters, prior: Prior) -> Array:
+        kappa, spread = previous["kappa"], previous["spread"]
+        rows, _, squares = self.update(statistics, kappa)
+        shape, rate = self.precision_shapes(statistics, prior), spread + self.pool(squares) / 2
+        variances = log_gamma_integral(shape, rate) - log_gamma_integral(prior.precision_shape, spread)
+        return variances.sum((-2, -1)) - namespace(rows).log1p(rows / kappa).sum((-2, -1)) / 2
+
+    def declare_hyper(self, site: Site, prior: Prior, kappas: int) -> Parameters:
+        from numpyro.distributions import Gamma
 
         from bayesmix.families.bounded_gamma import BoundedGamma
 
+        return {
+            "spread": site("spread", BoundedGamma(prior.spread_shape, prior.spread_rate, self.floor[None] ** 2)),
+            "kappa": site("kappa", Gamma(prior.kappa_shape, prior.kappa_rate).expand((1, kappas))),
+        }
+
+    def declare(self, site: Site, prior: Prior, active: Array) -> Parameters:
+        from numpyro import distributions as dist
+
         k, d = len(active), len(self.columns)
-        spread = site("spread", BoundedGamma(prior.spread_shape, prior.spread_rate, self.floor[None] ** 2))
-        kappa = site("kappa", dist.Gamma(prior.kappa_shape, prior.kappa_rate).expand((1, d)))
-        variances = (1 if self.pooled else k, d)
-        precision = site("precision", dist.Gamma(prior.precision_shape, spread).expand(variances))
-        location = site("location", dist.Normal(0.0, (kappa * precision) ** -0.5).expand((k, d)))
-        return {"spread": spread, "kappa": kappa, "precision": precision, "location": location}
+        hyper = self.declare_hyper(site, prior, d)
+        precision = site(
+            "precision", dist.Gamma(prior.precision_shape, hyper["spread"]).expand((1 if self.pooled else k, d))
+        )
+        location = site("location", dist.Normal(0.0, (hyper["kappa"] * precision) ** -0.5).expand((k, d)))
+        return hyper | {"precision": precision, "location": location}
+
+    def free(self, parameters: Parameters, sizes: Array) -> Parameters:
+        return {"location": np.ones(parameters["location"].shape, bool), "precision": ~self.on_floor(parameters)}
+
+    def variances(self, parameters: Parameters) -> Array:
+        return 1 / parameters["precision"]
 
     def moments(self, parameters: Parameters) -> tuple[Array, Array]:
         """Each cluster's means and standard deviations in the user's units."""
-        mean = self.centre + self.scale * parameters["location"]
-        return mean, namespace(mean).broadcast_to(self.scale * parameters["precision"] ** -0.5, mean.shape)
+        mean, sd = self.centre + self.scale * parameters["location"], self.scale * self.variances(parameters) ** 0.5
+        return mean, namespace(mean, sd).broadcast_to(sd, mean.shape)
+
+    def expected(self, parameters: Parameters, responsibilities: Array) -> Array:
+        return self.moments(parameters)[0].T @ responsibilities
 
     def simulate(self, parameters: Parameters, clusters: Array, rng: np.random.Generator) -> Array:
         mean, sd = self.moments(parameters)
@@ -150,6 +204,10 @@ class Normal(Family):
     def profile(self, parameters: Parameters) -> Array:
         mean, sd = self.moments(parameters)
         return namespace(mean, sd).concatenate([mean, sd], -1)
+
+    def residuals(self, parameters: Parameters, values: Array) -> Array:
+        mean, sd = self.moments(parameters)
+        return (values[self.columns] - mean[..., None]) / sd[..., None]
 
     def rows_behind_variances(self, statistics: Array) -> Array:
         return statistics[..., : len(self.columns)].min(-1)

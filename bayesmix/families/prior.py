@@ -21,6 +21,8 @@ class Prior:
         kappa_shape: A cluster's mean is known as well as from kappa rows at the centre, and a column's
             kappa is Gamma(kappa_shape, kappa_rate).
         kappa_rate: See `kappa_shape`.
+        count_shape: A cluster's Poisson rate is gamma with this shape, and the column's mean.
+        coefficient_sd: The standard deviation of each cluster's coefficient on a standardised covariate.
     """
 
     proportions: float = 4.0
@@ -29,7 +31,19 @@ class Prior:
     spread_shape: float = 0.5
     spread_rate: float = 0.5
     kappa_shape: float = 1.0
-    kappa_rate: float = 2.0
+    kappa_rate: float = 10.0
+    count_shape: float = 1.0
+    coefficient_sd: float = 2.0
+
+    def scaled(self, strength: float) -> "Prior":
+        """A tighter prior on the clusters' parameters for a `strength` above 1, and a looser one below."""
+        return replace(
+            self,
+            levels=self.levels * strength,
+            precision_shape=max(self.precision_shape * strength, 1.0),
+            count_shape=self.count_shape * strength,
+            kappa_rate=self.kappa_rate / strength**2,
+        )
 
     def checked(self, *, needs_mode: bool = False) -> "Prior":
         """This prior with float fields, or a `DataError` if it is improper or lacks a mode that is needed."""
@@ -42,4 +56,4 @@ class Prior:
         return replace(self, **settings)
 
 
-_UNBOUNDED_BELOW_ONE = ("proportions", "levels", "kappa_shape")
+_UNBOUNDED_BELOW_ONE = ("proportions", "levels", "kappa_shape", "count_shape")

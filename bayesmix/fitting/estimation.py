@@ -1,6 +1,7 @@
 """`fit` and `select`: maximum likelihood and MAP."""
 
 from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import replace
 from itertools import islice
 from typing import Unpack
 
@@ -15,7 +16,10 @@ from bayesmix.fitting.selection import Selection
 from bayesmix.inference.queue import Task, complete
 from bayesmix.inference.runtime import in_threads
 from bayesmix.inference.search import Optimum, find_optima
-from bayesmix.table.prepare import Missing, Table, TableOptions, prepare
+from bayesmix.table.columns import Missing
+from bayesmix.table.rows import Table
+from bayesmix.table.prepare import TableOptions
+from bayesmix.table.prepare import Groups, prepare, reread
 from bayesmix.table.weights import PerRow
 
 
@@ -25,10 +29,14 @@ def select(
     *,
     criterion: str = "BIC",
     columns: Iterable[Hashable] | None = None,
+    exclude: Iterable[Hashable] | None = None,
     types: Mapping[Hashable, str] | None = None,
     missing: Missing = None,
     frequencies: PerRow = None,
     weights: PerRow = None,
+    variance: str = "varying",
+    correlated: Groups = None,
+    covariates: Iterable[Hashable] | None = None,
     prior: Prior | None = None,
     starts: int | None = None,
     tol: float = 1e-6,
@@ -41,11 +49,16 @@ def select(
         k: The numbers of clusters to try.
         criterion: The criterion behind `Selection.best`.
         columns: The columns to model. By default, all but identifiers, dates and free text.
-        types: The type of some columns, such as `{"age": "normal"}`. The rest are inferred.
+        exclude: Columns to leave out, such as a known grouping or an outcome.
+        types: The type of some columns, as in `{"age": "normal"}`: "normal", "categorical", "poisson" or
+            "hurdle". The rest are inferred.
         missing: Codes that mean missing: a list, or a dict by column.
         frequencies: A column name or an array of counts. The result is that of repeating the rows.
         weights: A column name or an array of survey weights. They are rescaled to add up to Kish's
             effective size, which is the n of every criterion.
+        variance: Whether variances are "varying" or "equal" across the clusters.
+        correlated: Groups of normal columns with a full covariance within a cluster: `[["sbp", "dbp"]]`.
+        covariates: Columns that predict membership. Rows that lack one are left out.
         prior: None for maximum likelihood, or a `Prior` for the posterior mode.
         starts: None for the adaptive search, or a number of random starts, each run to the tolerance.
         tol: EM stops when a plain step gains less than this in total log-likelihood.
@@ -58,7 +71,18 @@ def select(
         6
     """
     settings, ks, criterion = checked(Settings(prior, starts, tol, seed)), candidates(k), criterion_named(criterion)
-    table = prepare(data, columns=columns, types=types, missing=missing, frequencies=frequencies, weights=weights)
+    table = prepare(
+        data,
+        columns=columns,
+        exclude=exclude,
+        types=types,
+        missing=missing,
+        frequencies=frequencies,
+        weights=weights,
+        variance=variance,
+        correlated=correlated,
+        covariates=covariates,
+    )
     return complete([sweep(table, ks, settings, criterion)])[0]
 
 
@@ -81,6 +105,22 @@ def fit(
     """
     check_whole("k", k)
     return select(data, [k], prior=prior, starts=starts, tol=tol, seed=seed, **options)[k]
+
+
+def with_rows(fit: Fit, data: object) -> Fit:
+    """A fit that has its table: itself, or a loaded fit with the `data` that it was fitted to."""
+    if not isinstance(fit, Fit):
+        raise DataError(f"Expected a fit, such as `selection.best`, not a {type(fit).__name__}.")
+    if data is None:
+        fit.rows()
+        return fit
+    table = reread(data, fit.schema, fit.mixture)
+    if not np.isclose(_totals(table, {fit.k: fit.optimum})[0, 0], fit.log_likelihood, 1e-7, 1e-4):
+        raise DataError(
+            "`data` is not the table that this model was fitted to. Give the same rows, with any weights or "
+            "frequencies in the column that held them."
+        )
+    return replace(fit, table=table)
 
 
 def candidates(k: Iterable[int] | int) -> list[int]:

@@ -9,7 +9,8 @@ from bayesmix.families.prior import Prior
 from bayesmix.fitting.estimation import candidates
 from bayesmix.fitting.result import Fit
 from bayesmix.inference.model import mixture_model
-from bayesmix.table.prepare import TableOptions, prepare
+from bayesmix.table.prepare import TableOptions
+from bayesmix.table.prepare import prepare
 
 
 def numpyro_model(

@@ -8,13 +8,17 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.errors import DataError, check_whole, listing
-from bayesmix.families.mixture import FEW_ROWS, Mixture, Theta
+from bayesmix.families.logit import Logit
+from bayesmix.files import Location
+from bayesmix.fitting.imputation import impute
+from bayesmix.families.mixture import FEW_ROWS, Mixture, Theta, as_sites
 from bayesmix.families.prior import Prior
 from bayesmix.fitting.criteria import CRITERIA, Evidence
 from bayesmix.fitting.display import Block, Displayed
 from bayesmix.fitting.identification import is_identified
 from bayesmix.inference.search import Optimum
-from bayesmix.table.prepare import Table
+from bayesmix.table.prepare import reread
+from bayesmix.table.rows import Table
 from bayesmix.table.schema import Schema, as_frame
 
 
@@ -84,7 +88,7 @@ class Fit(Displayed):
     @property
     def sites(self) -> dict[str, np.ndarray]:
         """The estimates under the site names of `bm.numpyro_model`."""
-        return {f"{part}.{name}": array.copy() for part, own in self.theta.items() for name, array in own.items()}
+        return {site: array.copy() for site, array in as_sites(self.theta).items()}
 
     @property
     def profiles(self) -> pd.DataFrame:
@@ -92,6 +96,14 @@ class Fit(Displayed):
         names, parameters = zip(*map(self.schema.label, self.mixture.entries()), strict=True)
         index = pd.MultiIndex.from_arrays([_in_order(names), _in_order(parameters)], names=["column", "parameter"])
         return pd.DataFrame(self.mixture.profile(self.theta).T, index, self.clusters)
+
+    @property
+    def coefficients(self) -> pd.DataFrame:
+        """With covariates: each term's effect on the log-odds of a cluster against cluster 1."""
+        if not isinstance(self.mixture.membership, Logit):
+            raise DataError("This model has no covariates. Name some in `covariates`, or use `three_step`.")
+        contrasts = self.mixture.membership.contrasts(self.theta["membership"])
+        return pd.DataFrame(contrasts.T, pd.Index(self.schema.terms, name="term"), self.clusters[1:])
 
     @property
     def tiny_clusters(self) -> list[int]:
@@ -108,7 +120,7 @@ class Fit(Displayed):
     def identified(self) -> bool:
         """False if other estimates give every row the same probability, which only categorical columns allow."""
         levels = [len(column.levels) for column in self.schema.columns]
-        return not all(levels) or is_identified(levels, self.k)
+        return not all(levels) or bool(self.schema.covariates) or is_identified(levels, self.k)
 
     @property
     def notes(self) -> list[str]:
@@ -148,26 +160,46 @@ class Fit(Displayed):
     def predict_proba(self, data: object = None) -> pd.DataFrame:
         """Each row's probability of each cluster. `data` defaults to the table that was fitted."""
         frame = self.rows().frame if data is None else as_frame(data)
-        values = self.schema.encode(frame)
-        pieces = [self.mixture.posterior(self.theta, values[:, rows])[0].T for rows in self.mixture.slices(len(frame))]
-        return pd.DataFrame(np.concatenate(pieces), frame.index, self.clusters, copy=False)
+        responsibilities = self.mixture.responsibilities(self.theta, self.schema.encode(frame))
+        return pd.DataFrame(responsibilities.T, frame.index, self.clusters, copy=False)
 
     def predict(self, data: object = None) -> pd.Series:
         """Each row's most probable cluster."""
         probabilities = self.predict_proba(data)
         return pd.Series(probabilities.to_numpy().argmax(1) + 1, probabilities.index, name="cluster")
 
-    def simulate(self, n: int, *, seed: int = 0, cluster: Hashable | None = None) -> pd.DataFrame:
-        """Draw `n` new rows. `cluster` names an extra column for the cluster that each was drawn from."""
+    def impute(self, data: object = None, *, draw: bool = False, seed: int = 0) -> pd.DataFrame:
+        """A copy of a table with the missing cells of the modelled columns filled, given each row's other cells.
+
+        A number gets its expected value and a category its most probable level. With `draw`, each is drawn at
+        random instead, which keeps the columns' spread.
+        """
+        frame = self.rows().frame if data is None else as_frame(data)
+        return impute(self.schema, self.mixture, self.theta, frame, seed if draw else None)
+
+    def simulate(self, n: int, *, seed: int = 0, cluster: Hashable | None = None, data: object = None) -> pd.DataFrame:
+        """Draw `n` new rows. `cluster` names an extra column for the cluster that each was drawn from.
+
+        Any covariates are resampled from `data`, by default the table that was fitted.
+        """
         check_whole("n", n, 0)
         if cluster in self.schema.types:
             raise DataError(f"The model already has a column {cluster!r}. Give `cluster` another name.")
-        template = np.zeros((len(self.schema.columns), n))
-        values, clusters = self.mixture.simulate(self.theta, template, np.random.default_rng(seed))
+        rng, template = np.random.default_rng(seed), np.zeros((self.schema.width, n))
+        if covariates := len(self.schema.covariates):
+            values, weights = (self.rows() if data is None else reread(data, self.schema, self.mixture)).distinct
+            template[-covariates:] = values[-covariates:, rng.choice(len(weights), n, p=weights / weights.sum())]
+        values, clusters = self.mixture.simulate(self.theta, template, rng)
         frame = self.schema.decode(values)
         if cluster is not None:
             frame[cluster] = clusters + 1
         return frame
+
+    def save(self, path: Location) -> None:
+        """Write the model as JSON, for `bm.load`. The file holds none of the table's rows."""
+        from bayesmix.fitting.storage import save
+
+        save(self, path)
 
     def blocks(self) -> list[Block]:
         method = "maximum likelihood" if self.settings.prior is None else "MAP"
@@ -176,6 +208,7 @@ class Fit(Displayed):
             f"{self.k} cluster{'s' * (self.k > 1)}, by {method} on n = {self.n:,.0f}: log-likelihood "
             f"{self.log_likelihood:.2f}, {self.n_parameters} parameters, BIC {self.criteria['BIC']:.1f}.",
             pd.concat([share, self.profiles]).rename_axis(columns="cluster"),
+            *(["Log-odds against cluster 1:", self.coefficients] if self.schema.covariates and self.k > 1 else []),
             self.notes,
         ]
 

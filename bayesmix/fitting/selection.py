@@ -101,8 +101,7 @@ class Selection(Displayed):
         choices = self.choices
         return (
             f"{self.criterion} chooses K = {self.best.k}. ICL-BIC, which counts well-separated groups, chooses "
-            f"{choices['ICL-BIC']}; AIC3, which counts components if the model holds, chooses {choices['AIC3']}. "
-            "Agreement among criteria is not confidence: `cross_check` tests the model's assumptions."
+            f"{choices['ICL-BIC']}; AIC3, which counts components if the model holds, chooses {choices['AIC3']}."
         )
 
     @property
@@ -132,10 +131,14 @@ class Selection(Displayed):
         return notes
 
     def blocks(self) -> list[Block]:
+        caution = "Agreement among criteria is not confidence: the cross-check tests the model's assumptions."
         kinds = pd.Series(self.schema.types)
         read = [f"{kind.capitalize()}: {listing(names.index, 12)}." for kind, names in kinds.groupby(kinds, sort=False)]
         shown = dict.fromkeys([self.criterion, "BIC", "AIC3", "ICL-BIC"])
         table = self.table[["log_likelihood", "n_parameters", *shown, "entropy", "smallest_cluster", "starts_at_best"]]
-        choices = self.choices
-        votes = [f"K = {k}: {', '.join(names.index)}" for k, names in choices.groupby(choices)]
-        return [self.summary, table, "; ".join(votes) + ".", [*read, *self.notes]]
+        return [f"{self.summary} {caution}", table, votes(self.choices), [*read, *self.notes]]
+
+
+def votes(choices: pd.Series) -> str:
+    """Who chose each K, in one line."""
+    return "; ".join(f"K = {k}: {', '.join(names.index)}" for k, names in choices.groupby(choices)) + "."

@@ -59,37 +59,42 @@ class Blocks(NamedTuple):
         return self.values.swapaxes(0, 1).reshape(self.values.shape[1], -1), self.weights.ravel()
 
 
-type Allocate = Callable[[Array, Array, Array], Array]
+type Label = Callable[[Array, Array, Array], Array]
+"""From a block's unnormalised responsibilities, their totals and its number, to a cluster for each row."""
 
 
-def share(odds: Array, total: Array, block: Array) -> Array:
-    """EM's allocation: each row is shared among the clusters by its responsibilities."""
-    return odds * (1 / total)
+class Pass(NamedTuple):
+    statistics: Array  # (batch, clusters, width)
+    log_total: Array  # (batch,): the sum over rows of log sum exp(natural @ features)
+    labels: Array  # (blocks, batch, rows in a block), or None if rows were shared
 
 
-def accumulate(
-    mixture: Mixture, blocks: Blocks, natural: Array, dtype: Any, allocate: Allocate = share
-) -> tuple[Array, Array]:
+def accumulate(mixture: Mixture, blocks: Blocks, natural: Array, dtype: Any, label: Label | None = None) -> Pass:
     """Allocate every row under a batch of natural parameters (batch, clusters, width).
 
-    Returns the statistics, and the sum over rows of log sum exp(natural @ features). The arithmetic within a
-    block is in `dtype`; the sums across blocks are in float64.
+    Rows are shared by their responsibilities, or each put in the cluster that `label` gives. The weights may
+    have a batch axis before their last. Arithmetic within a block is in `dtype`, and across blocks in float64.
     """
-    (batch, k, width), size = natural.shape, blocks.weights.shape[1]
+    (batch, k, width), size = natural.shape, blocks.weights.shape[-1]
     eta = natural.swapaxes(0, 1).reshape(k * batch, width).astype(dtype)
 
-    def add(block: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
+    def add(block: Array, sums: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         features = mixture.features(blocks.values[block], dtype)
         weights = blocks.weights[block].astype(dtype)
         logits = jnp.matmul(eta, features, precision="highest").reshape(k, batch, size)
         # Unrolled over the clusters, the softmax fuses into loops along the rows, which vectorise.
         peak = reduce(jnp.maximum, logits)
-        odds = jnp.exp(logits - peak)
+        odds = jnp.exp((logits - peak).astype(dtype if label is None else jnp.float32))  # enough for a draw
         total = reduce(jnp.add, odds)
-        allocation = (allocate(odds, total, block) * weights).reshape(k * batch, size)
-        statistics = jnp.matmul(allocation, features.T, precision="highest")
-        return sums[0] + statistics, sums[1] + (peak + jnp.log(total)) * weights
+        if label is None:
+            labels, allocation = None, odds * (weights / total)
+        else:
+            labels = sums[2].at[block].set(label(odds, total, block).astype(jnp.int32))
+            allocation = jnp.where(labels[block] == np.arange(k, dtype=np.int32)[:, None, None], weights, 0)
+        statistics = jnp.matmul(allocation.reshape(k * batch, size), features.T, precision="highest")
+        return sums[0] + statistics, sums[1] + (peak + jnp.log(total)) * weights, labels
 
-    empty = jnp.zeros((k * batch, width)), jnp.zeros((batch, size))
-    statistics, log_totals = jax.lax.fori_loop(0, blocks.used, add, empty)
-    return statistics.reshape(k, batch, width).swapaxes(0, 1), log_totals.sum(-1)
+    labels = None if label is None else jnp.zeros((len(blocks.values), batch, size), jnp.int32)
+    empty = jnp.zeros((k * batch, width)), jnp.zeros((batch, size)), labels
+    statistics, log_totals, labels = jax.lax.fori_loop(0, blocks.used, add, empty)
+    return Pass(statistics.reshape(k, batch, width).swapaxes(0, 1), log_totals.sum(-1), labels)

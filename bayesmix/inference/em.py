@@ -64,10 +64,10 @@ def _evaluate(
     """The E-step: natural parameters, expected statistics and the objective."""
     natural = mixture.natural(theta, active)
     in_precision = [partial(accumulate, mixture, blocks, dtype=dtype) for dtype in (jnp.float64, jnp.float32)]
-    statistics, objective = jax.lax.cond(exact, *in_precision, natural)
+    statistics, objective, _ = jax.lax.cond(exact, *in_precision, natural)
     values, weights = blocks.rows
     normaliser = mixture.membership.log_normaliser(theta["membership"], values, active)
-    objective -= normaliser @ (weights if normaliser.shape[-1] > 1 else jnp.zeros(1))
+    objective -= (normaliser * weights).sum(-1)
     if prior is not None:
         objective += jax.vmap(mixture.log_prior, (0, None, 0))(theta, prior, active)
     return natural, statistics, objective
@@ -134,7 +134,7 @@ def ascend(
         slots, results = state
         active, live = queue.active.at[slots.job].get(mode="clip"), slots.job < count
         slots, reached, finished = jax.lax.while_loop(
-            lambda inner: ~(inner[2] & live).any(),
+            lambda inner: live.any() & ~(inner[2] & live).any(),  # among stacked tables, one may have none left
             lambda inner: _step(mixture, prior, blocks, stop, inner[0], active),
             (slots, jax.tree.map(lambda array: jnp.zeros_like(array[:n_slots]), queue), jnp.zeros(n_slots, bool)),
         )

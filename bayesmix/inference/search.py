@@ -213,3 +213,13 @@ def find_optima(
     else:
         yield from search.adapt(wanted)
     return (yield from search.optima())
+
+
+def refit(
+    mixture: Mixture, prior: Prior | None, rows: tuple[Array, Array], start: Optimum, tol: float
+) -> Task[Optimum]:
+    """Fit other rows from an optimum, moved a little off any boundary that it lies on."""
+    k = len(start.statistics)
+    search = Search(mixture, prior, rows, [k], tol, 0)
+    yield from search.run([(start.statistics + start.statistics.sum(0) / search.n)[None]])
+    return (yield from search.optima())[k]

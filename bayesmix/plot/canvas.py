@@ -34,6 +34,29 @@ def panels(rows: int, columns: int, size: tuple[float, float], **options: Any) -
     return figure, axes
 
 
+def heat(axis: Axes, shades: np.ndarray, texts: np.ndarray, colours: str, limits: tuple[float, float]) -> Any:
+    """A table of figures on a shaded ground, with its column labels on top."""
+    rows, columns = shades.shape
+    mesh = axis.pcolormesh(
+        np.arange(columns + 1) - 0.5,
+        np.arange(rows + 1) - 0.5,
+        shades,
+        cmap=colours,
+        clim=limits,
+        edgecolors="white",
+        linewidth=0.5,
+    )
+    for (row, column), text in np.ndenumerate(texts):
+        dark = np.dot(mesh.to_rgba(shades[row, column])[:3], [0.3, 0.6, 0.1]) < 0.5
+        axis.text(
+            column, row, text, ha="center", va="center", fontsize=8, color="white" if dark else "black", in_layout=False
+        )
+    axis.invert_yaxis()
+    axis.spines[:].set_visible(False)
+    axis.tick_params(length=0, labeltop=True, labelbottom=False)
+    return mesh
+
+
 def series_style(index: int) -> dict[str, Any]:
     """A colour and a marker, so that neither has to tell series apart alone."""
     return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)]}

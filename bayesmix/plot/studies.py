@@ -1,9 +1,13 @@
 """Figures of a simulation study."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
-from bayesmix.plot.canvas import BLUE, ORANGE, panels, plain
+from bayesmix.plot.canvas import BLUE, GREY, ORANGE, heat, panels, plain
 from bayesmix.study import paper
 from bayesmix.study.results import Results
 
@@ -24,4 +28,46 @@ def against_paper(results: Results, outcome: str = "fit") -> Figure:
     axis.set_title(_TITLES[outcome], loc="left")
     axis.grid(axis="y", alpha=0.3)
     figure.legend(loc="outside lower center", ncols=2, frameon=False)
+    return figure
+
+
+def recovery(posterior: Any) -> Figure:
+    """ArviZ's forest plot of the recovery rates from `bm.study.recovery`, best first."""
+    import arviz as az
+    from matplotlib import pyplot
+
+    rates = posterior["posterior"].to_dataset()[["recovery_rate"]]
+    ranked = rates.sortby(-rates["recovery_rate"].mean(("chain", "draw")))
+    size = {"figsize": (7, 1.2 + 0.3 * ranked.sizes["criterion"]), "layout": "constrained"}
+    forest = az.plot_forest(
+        ranked, combined=True, labels=["criterion"], ci_probs=(0.5, 0.95), backend="matplotlib", figure_kwargs=size
+    )
+    figure = forest.viz["figure"].item()
+    figure.axes[-1].set_xlabel("Recovery rate, with 50% and 95% intervals")
+    figure.axes[-1].grid(axis="x", alpha=0.3)
+    pyplot.close(figure)
+    return figure
+
+
+def reliability(table: pd.DataFrame) -> Figure:
+    """The calibration of the posterior over K, from `bm.study.reliability`."""
+    figure, (axis,) = panels(1, 1, (4.6, 4.4))
+    axis.plot([0, 1], [0, 1], color=GREY, linewidth=1, linestyle=":")
+    axis.errorbar(table["stated"], table["true"], 1.96 * table["mcse"], color=BLUE, marker="o")
+    axis.set(xlabel="Posterior probability of a K", ylabel="Share of those K that were true")
+    return figure
+
+
+def scenarios(results: Results, by: str, selectors: Sequence[str] | None = None) -> Figure:
+    """The recovery rate of each selector at each level of one factor, in percent."""
+    rates = results.rates(by)
+    table = 100 * rates["rate"].unstack(sort=False)[list(selectors or results.overview().index)]
+    figure, (axis,) = panels(1, 1, (3.2 + 0.56 * table.shape[1], 1.6 + 0.27 * len(table)))
+    heat(axis, table.to_numpy(), table.map("{:.0f}".format).to_numpy(), "Blues", (0, 115))
+    axis.set_xticks(range(table.shape[1]), [plain(name, 12) for name in table], rotation=40, ha="left", fontsize=9)
+    axis.set_yticks(range(len(table)), [plain(level) for level in table.index], fontsize=9)
+    figure.supxlabel(
+        f"Percent of data sets with the true K found. Monte Carlo error at most {100 * rates['mcse'].max():.0f}.",
+        fontsize=9,
+    )
     return figure

@@ -8,6 +8,7 @@ import pandas as pd
 from bayesmix.files import Location, staged
 from bayesmix.plot.studies import against_paper
 from bayesmix.report.markdown import markdown
+from bayesmix.report.posteriors import posterior_checks, reanalysis
 from bayesmix.study import paper
 from bayesmix.study.comparison import cochran, mcnemar
 from bayesmix.study.results import Results
@@ -22,7 +23,8 @@ def write_replication(results: Results, out: Location) -> None:
             folder / "choices.csv", index=False
         )
         sections = [_introduction(results), _table3(results, folder), _figures(results, folder)]
-        sections += [_rank_tests(results, folder), _paired_tests(results, folder)]
+        sections += [_rank_tests(results, folder), _paired_tests(results, folder), reanalysis(results, folder)]
+        sections += [posterior_checks(results, folder)] if "probabilities" in results.table else []
         (folder / "report.md").write_text("\n\n".join(sections) + "\n", encoding="utf-8")
 
 

@@ -8,3 +8,14 @@ from .generator import population as population
 from .results import Results as Results
 from .results import load as load
 from .runner import run as run
+from .bayesian import POSTERIOR_SELECTORS as POSTERIOR_SELECTORS
+from .bayesian import agreement as agreement
+from .bayesian import reliability as reliability
+from .bayesian import trust as trust
+from .distortions import Distortion as Distortion
+from .reanalysis import recovery as recovery
+from .runner import CRITERION_SELECTORS as CRITERION_SELECTORS
+from .pools import pool as pool
+from .results import combine as combine
+from .rules import RULE_SELECTORS as RULE_SELECTORS
+from .rules import bootstrap_test as bootstrap_test

@@ -1,7 +1,8 @@
 """Random mixtures with a chosen separation, and tables drawn from them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,11 @@ from bayesmix.families.base import Family
 from bayesmix.families.categorical import Categorical
 from bayesmix.families.membership import Proportions
 from bayesmix.families.mixture import Mixture, Theta
+from bayesmix.families.correlated import Correlated
+from bayesmix.families.hurdle import Hurdle
+from bayesmix.families.poisson import Poisson
 from bayesmix.families.normal import Normal
+from bayesmix.study.distortions import Distortion
 from bayesmix.table.schema import Column, Schema
 
 SEPARATIONS = {"well": 0.97, "ill": 0.70}
@@ -44,11 +49,40 @@ class Population:
         return 1 - entropy(responsibilities).sum() / (n * np.log(len(responsibilities)))
 
 
-def _normal(rng: np.random.Generator, k: int, columns: Array) -> _Recipe:
-    d = len(columns)
-    directions, sd = rng.standard_normal((k, d)), np.exp(rng.uniform(-0.25, 0.25, (k, d)))
-    family = Normal(columns, np.zeros(d), np.ones(d), np.zeros(d))
+def _normal(rng: np.random.Generator, k: int, columns: Array, pooled: bool, noise: int = 0) -> _Recipe:
+    """The last `noise` columns are standard normal in every cluster."""
+    d, telling = len(columns), np.arange(len(columns)) < len(columns) - noise
+    directions = rng.standard_normal((k, d)) * telling
+    sd = np.exp(rng.uniform(-0.25, 0.25, (1 if pooled else k, d)) * telling)
+    family = Normal(columns, np.zeros(d), np.ones(d), np.zeros(d), pooled)
     return family, lambda distance: {"location": distance * directions, "precision": sd**-2}
+
+
+def _correlated(rng: np.random.Generator, k: int, columns: Array, pooled: bool) -> _Recipe:
+    """One factor with loadings between -0.8 and 0.8 joins the columns of each cluster."""
+    d, (_, independent) = len(columns), _normal(rng, k, columns, pooled)
+    inverse_sd = np.sqrt(independent(0.0)["precision"])
+    loadings = rng.uniform(-0.8, 0.8, inverse_sd.shape)
+    correlation = np.where(np.eye(d), 1.0, loadings[:, None] * loadings[..., None])
+    precision = np.linalg.inv(correlation) * inverse_sd[:, None] * inverse_sd[..., None]
+    family = Correlated(columns, np.zeros(d), np.ones(d), np.zeros(d), pooled)
+    return family, lambda distance: independent(distance) | {"precision": precision}
+
+
+def _poisson(rng: np.random.Generator, k: int, columns: Array) -> _Recipe:
+    """Rates around 3, whose square roots are as far apart as a normal column's means."""
+    directions = rng.standard_normal((k, len(columns)))
+    return Poisson(columns, np.full(len(columns), 3.0)), lambda distance: {
+        "rate": (3**0.5 + distance * directions / 2) ** 2 + 0.1
+    }
+
+
+def _hurdle(rng: np.random.Generator, k: int, columns: Array, pooled: bool) -> _Recipe:
+    """A spike at 0, and values around 10 elsewhere."""
+    d = len(columns)
+    (gate, shares), (rest, moments) = _categorical(rng, k, np.arange(d), 2), _normal(rng, k, d + np.arange(d), pooled)
+    family = Hurdle(columns, np.zeros(d), gate, replace(rest, centre=np.full(d, 10.0)))  # type: ignore[arg-type, call-arg]
+    return family, lambda distance: shares(distance) | moments(distance)
 
 
 def _categorical(rng: np.random.Generator, k: int, columns: Array, levels: int) -> _Recipe:
@@ -65,8 +99,14 @@ def population(
     separation: float | str,
     n_normal: int = 0,
     n_categorical: int = 0,
+    n_poisson: int = 0,
+    n_hurdle: int = 0,
+    n_grouped: int = 0,
+    n_noise: int = 0,
     levels: int = 5,
+    variance: str = "varying",
     concentration: float = 20.0,
+    smallest: float = 0.0,
 ) -> Population:
     """Draw a mixture's parameters, and move its clusters apart until it has the relative entropy asked for.
 
@@ -76,24 +116,38 @@ def population(
         separation: A relative entropy between 0 and 1, or "well" (0.97) or "ill" (0.70).
         n_normal: The number of normal columns, named x1, x2 and so on.
         n_categorical: The number of categorical columns, named c1, c2 and so on.
+        n_poisson: The number of counts, named p1 and so on.
+        n_hurdle: The number of hurdle columns, named h1 and so on.
+        n_grouped: The number of normal columns in a correlated group, named g1 and so on.
+        n_noise: The number of further normal columns that are the same in every cluster.
         levels: The number of levels of each categorical column.
+        variance: "varying" or "equal" across the clusters.
         concentration: The proportions are Dirichlet with this concentration.
+        smallest: If not 0, the proportion of the last cluster.
     """
     check_whole("k", k)
     target = SEPARATIONS.get(separation) if isinstance(separation, str) else separation
     if target is None or not 0 < target < 1:
         raise DataError(f"separation must be 'well', 'ill' or a number between 0 and 1, not {separation!r}.")
     proportions = rng.dirichlet(np.full(k, concentration))
+    if smallest and k > 1:
+        proportions = np.append((1 - smallest) * proportions[:-1] / proportions[:-1].sum(), smallest)
     columns: list[Column] = []
+    pooled = variance == "equal"
 
     def add(prefix: str, count: int, kind: str, labels: tuple[int, ...] = ()) -> Array:
         columns.extend(Column(f"{prefix}{number + 1}", kind, labels) for number in range(count))
         return np.arange(len(columns) - count, len(columns))
 
     recipes = [
-        _normal(rng, k, add("x", n_normal, "normal")),
+        _normal(rng, k, add("x", n_normal + n_noise, "normal"), pooled, n_noise),
         _categorical(rng, k, add("c", n_categorical, "categorical", tuple(range(1, levels + 1))), levels),
+        _poisson(rng, k, add("p", n_poisson, "poisson")),
+        _hurdle(rng, k, add("h", n_hurdle, "hurdle"), pooled),
+        _correlated(rng, k, add("g", n_grouped, "normal"), pooled),
     ]
+    group = tuple(column.name for column in columns[len(columns) - n_grouped :])
+    schema = Schema(tuple(columns), variance=variance, correlated=(group,) if group else ())
     recipes = [recipe for recipe in recipes if len(recipe[0].columns)]
     if not recipes:
         raise DataError("A population needs at least one column.")
@@ -101,7 +155,7 @@ def population(
 
     def at(distance: float) -> Population:
         theta = {family.name: parameters(distance) for family, parameters in recipes}
-        return Population(Schema(tuple(columns)), mixture, {"membership": {"proportions": proportions}} | theta)
+        return Population(schema, mixture, {"membership": {"proportions": proportions}} | theta)
 
     common = rng.integers(2**63)  # the same rows at every distance make the entropy a smooth function of it
 
@@ -116,7 +170,14 @@ def population(
         raise DataError(f"No distance between these {k} clusters gives a relative entropy of {target}.") from None
 
 
-def generate(rng: np.random.Generator, *, n: int, **mixture: object) -> pd.DataFrame:
-    """A table of `n` rows from a new `population`, which takes the other keywords."""
-    drawn = population(rng, **mixture)  # type: ignore[arg-type]
-    return drawn.schema.decode(drawn.draw(n, rng)[0])
+def generate(rng: np.random.Generator, *, n: int, **settings: Any) -> pd.DataFrame:
+    """A table of `n` rows from a new mixture. The other keywords are those of `population` and `Distortion`."""
+    distortion = Distortion(**{f.name: settings.pop(f.name) for f in fields(Distortion) if f.name in settings})
+    drawn = population(rng, **settings)
+    values, clusters = drawn.draw(n, rng)
+    for family in drawn.mixture.families:
+        if type(family) is Normal and distortion != Distortion():
+            mean, sd = (moment[clusters].T for moment in family.moments(drawn.theta[family.name]))
+            values[family.columns] = mean + sd * distortion.residuals((values[family.columns] - mean) / sd, rng)
+    categorical = [position for position, column in enumerate(drawn.schema.columns) if column.levels]
+    return drawn.schema.decode(distortion.cells(values, categorical, rng))

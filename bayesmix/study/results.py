@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesmix.errors import DataError
 from bayesmix.files import Location
 from bayesmix.fitting.display import Block, Displayed
 from bayesmix.study.design import Design, identity
 from bayesmix.study.journal import Journal, Record
-from bayesmix.table.prepare import as_list
+from bayesmix.table.columns import as_list
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -91,3 +92,18 @@ def load(folder: Location) -> Results:
     """The results saved in a study's folder, whether or not the study has ended."""
     journal = Journal(Path(folder))
     return Results.of(journal.settings(), journal.records())
+
+
+def combine(studies: Mapping[str, Results], factor: str) -> Results:
+    """Studies with the same selectors as one, with a new first factor for their names and the factors they share."""
+    first = next(iter(studies.values()))
+    if any(list(study.settings["selectors"]) != list(first.settings["selectors"]) for study in studies.values()):
+        raise DataError("Only studies with the same selectors can be combined.")
+    shared = [name for name in first.factors if all(name in study.factors for study in studies.values())]
+    records = [
+        record | {"cell": {factor: label} | {name: record["cell"][name] for name in shared}}
+        for label, study in studies.items()
+        for record in study.records
+    ]
+    factors = {name: list(dict.fromkeys(record["cell"][name] for record in records)) for name in (factor, *shared)}
+    return Results({**first.settings, "factors": factors}, tuple(records))

@@ -3,8 +3,8 @@
 import hashlib
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Executor, as_completed
-from contextlib import contextmanager
+from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -22,15 +22,17 @@ from bayesmix.fitting.estimation import candidates, checked, sweep
 from bayesmix.fitting.result import Settings
 from bayesmix.fitting.selection import Selection
 from bayesmix.inference.queue import Task, complete
+from bayesmix.inference.runtime import on_accelerator
 from bayesmix.study.design import Cell, Design, generator_of, identity
 from bayesmix.study.journal import Journal, Record
+from bayesmix.study.pools import pool
 from bayesmix.study.results import Results
-from bayesmix.table.prepare import TableOptions, as_list, prepare
+from bayesmix.table.prepare import TableOptions
+from bayesmix.table.columns import as_list
+from bayesmix.table.prepare import prepare
 
 type Selector = Callable[[Selection], int | tuple[int, Mapping[str, Any]]]
 """Chooses K from a data set's fits. It may return measures to be kept beside its choice."""
-
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "PJRT_NPROC"), "1")
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,10 @@ def _by_criterion(name: str, selection: Selection) -> int:
     return selection.by(name).k
 
 
+CRITERION_SELECTORS: dict[str, str | Selector] = {name: name for name in CRITERIA}
+"""Every criterion, in the form that further selectors can be added to."""
+
+
 def _named(selectors: Iterable[str | Selector] | Mapping[str, str | Selector]) -> dict[str, Selector]:
     if isinstance(selectors, Mapping):
         pairs = list(selectors.items())
@@ -101,24 +107,9 @@ def _describe(function: Any) -> str:
     return f"{name} {hashlib.sha256(repr((code.co_names, constants)).encode()).hexdigest()[:12]}"
 
 
-@contextmanager
-def _pool(executor: Executor | None, workers: int | None, tasks: int) -> Iterator[Executor]:
-    if executor is not None:
-        yield executor
-        return
-    # loky spawns its workers and ships them functions defined in a notebook. Idle ones end if this process is killed.
-    pool = loky.ProcessPoolExecutor(min(workers or loky.cpu_count(), max(tasks, 1)), env=_ONE_THREAD, timeout=20)
-    try:
-        yield pool
-    except BaseException:
-        pool.shutdown(kill_workers=True)
-        raise
-    pool.shutdown()
-
-
 def run(
     design: Design,
-    selectors: Iterable[str | Selector] | Mapping[str, str | Selector] = tuple(CRITERIA),
+    selectors: Iterable[str | Selector] | Mapping[str, str | Selector] = CRITERION_SELECTORS,
     *,
     out: Location | None = None,
     k: Iterable[int] = range(1, 9),
@@ -128,7 +119,7 @@ def run(
     seed: int = 0,
     workers: int | None = None,
     executor: Executor | None = None,
-    batch: int = 1,
+    batch: int | None = None,
     progress: bool = True,
     **options: Unpack[TableOptions],
 ) -> Results:
@@ -144,12 +135,12 @@ def run(
         k, prior, starts, tol, options: As in `bm.select`.
         seed: With the cell and the replication, it gives each data set its own seed.
         workers: The number of processes. By default, one for each core.
-        executor: Runs the data sets instead of a local pool: any `concurrent.futures.Executor`.
-        batch: The number of data sets that a worker fits side by side.
+        executor: Runs the data sets instead of a local pool: any `concurrent.futures.Executor`, such as a `pool`.
+        batch: The number of data sets that a worker fits side by side: by default 1, or 64 on an accelerator.
         progress: Whether to show a progress bar.
     """
-    check_whole("workers", 1 if workers is None else workers)
-    check_whole("batch", batch)
+    place = nullcontext(executor) if executor else pool(workers)
+    check_whole("batch", batch := (64 if on_accelerator() else 1) if batch is None else batch)
     search = checked(Settings(prior, starts, tol, seed))
     protocol = _Protocol(design.generate, _named(selectors), candidates(k), search, options)
     settings = {
@@ -171,8 +162,8 @@ def run(
 
     total = len(finished) + len(left)
     bar = tqdm(initial=len(finished), total=total, desc="Data sets", unit="", smoothing=0.05, disable=not progress)
-    with bar, _pool(executor, workers, len(batches)) as pool:
-        futures = [pool.submit(protocol, data_sets) for data_sets in batches]
+    with bar, place as running:
+        futures = [running.submit(protocol, data_sets) for data_sets in batches]
         try:
             for future in as_completed(futures):
                 for record in future.result():
@@ -180,7 +171,8 @@ def run(
                     if journal:
                         journal.add(record)
                     bar.update()
-        finally:
+        except BaseException:
             for future in futures if executor else ():
                 future.cancel()
+            raise
     return Results.of(settings, records)

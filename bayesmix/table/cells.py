@@ -1,7 +1,7 @@
 """One column's cells, cleaned: what is missing, what is a number, and which spellings are one level."""
 
 import re
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
@@ -136,16 +136,16 @@ class Cells:
             groups[name][0]: groups[name] for name in sorted(groups, key=lambda name: (isinstance(name, str), name))
         }
 
-    def codes(self, levels: Iterable[Level]) -> np.ndarray:
-        """Each cell's position in `levels`, or NaN. A cell that is none of them is a `DataError`."""
+    def codes(self, levels: Sequence[Level], strict: bool = True) -> np.ndarray:
+        """Each cell's position in `levels`, or NaN. A cell that is none of them is a `DataError` if `strict`."""
         exact = {repr(level): code for code, level in reversed(list(enumerate(levels)))}
         loose = {key(level): code for code, level in enumerate(levels)}
         cells, spellings = self._spellings()
         known = np.array([exact.get(repr(s), loose.get(key(s), -1)) for s in spellings] + [np.nan], float)
-        if (unseen := known[cells] == -1).any():
+        if strict and (unseen := known[cells] == -1).any():
             raise DataError(
                 f"Column {self.name!r} has {listing(spellings[i] for i in np.flatnonzero(known == -1))} in rows "
                 f"{self.rows(unseen)}, and the model knows only the levels {listing(levels, 8)}. "
                 "Recode those cells, or make them missing."
             )
-        return known[cells]
+        return np.where(known < 0, np.nan, known)[cells]

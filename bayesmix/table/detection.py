@@ -13,6 +13,8 @@ MOST_CODES = 10
 MOST_LABELS = 50
 """A text column with more distinct values than this is not modelled unless it is asked for."""
 
+_HEAP = 0.15  # a value is a spike if it holds this share of a column, and three times as many rows as any other
+
 _IDENTIFIER_NAME = re.compile(
     r"(^|[^a-z])(id|uuid|guid|index|zip|zipcode|postcode|phone)($|[^a-z])|^unnamed|"
     r"^(case|resp|respondent|subject|subj|patient|pat|user|person|participant|customer|student|record|row|hh|p|u)"
@@ -89,21 +91,21 @@ def has_stray_words(cells: Cells) -> bool:
     return bool(len(numbers) > words.sum() and len(np.unique(numbers)) > MOST_CODES)
 
 
-def infer_type(cells: Cells) -> str:
+def infer_type(cells: Cells, frequencies: np.ndarray | None) -> str:
     """The type that suits a column's cells."""
     if cells.is_category or not (cells.is_numeric or has_stray_words(cells)):
         return "categorical"
     values = cells.numbers()
-    counts = np.unique(values[~np.isnan(values)], return_counts=True)[1]
+    counts = np.bincount(pd.factorize(values)[0] + 1, frequencies)[1:]
     whole = (np.nan_to_num(values) % 1 == 0).all()
     if len(counts) <= 2 or (len(counts) <= MOST_CODES and (whole or len(counts) <= counts.sum() / 2)):
         return "categorical"
-    return "normal"
+    second, most = np.sort(counts)[-2:]
+    return "hurdle" if len(counts) > MOST_CODES and most >= max(_HEAP * counts.sum(), 3 * second, 10) else "normal"
 
 
-def far_values(values: np.ndarray) -> np.ndarray:
+def far_values(distinct: np.ndarray) -> np.ndarray:
     """A few values so far from the rest that they are likely to be errors or codes for a missing cell."""
-    distinct = np.unique(values[~np.isnan(values)])
     low, high = np.quantile(distinct, [0.2, 0.8])
     far = distinct[np.abs(distinct - (low + high) / 2) > 10 * (high - low)]
     return far if len(far) <= 3 else far[:0]

@@ -1,188 +1,159 @@
-"""From a DataFrame and the user's keywords to the arrays and the mixture that the engine takes."""
+"""From a DataFrame and the user's keywords to a `Table`."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass
-from functools import cached_property
 from typing import TypedDict
 
 import numpy as np
 import pandas as pd
 
 from bayesmix.errors import DataError, check_limit, listing
-from bayesmix.families import FAMILIES
-from bayesmix.families.membership import Proportions
 from bayesmix.families.mixture import Mixture
-from bayesmix.table.cells import Cells, Level, as_level
-from bayesmix.table.detection import far_values, infer_type, is_date, reason_to_leave_out
-from bayesmix.table.schema import Column, Schema, as_frame, require
+from bayesmix.table.cells import Cells
+from bayesmix.table.columns import Missing, Reading, as_list, cells_of, read_column, read_predictor, require_independent
+from bayesmix.table.detection import reason_to_leave_out
+from bayesmix.table.rows import Table, build_mixture
+from bayesmix.table.schema import Schema, as_frame, require
 from bayesmix.table.weights import PerRow, effective, is_name, read_weights
 
-type Codes = Iterable[Level] | Level
-type Missing = Codes | Mapping[Hashable, Codes] | None
+type Groups = Iterable[Iterable[Hashable]] | None
 
 
 class TableOptions(TypedDict, total=False):
     """The keywords that describe a table. `bm.select` documents them."""
 
     columns: Iterable[Hashable] | None
+    exclude: Iterable[Hashable] | None
     types: Mapping[Hashable, str] | None
     missing: Missing
     frequencies: PerRow
     weights: PerRow
+    variance: str
+    correlated: Groups
+    covariates: Iterable[Hashable] | None
 
 
-@dataclass(frozen=True, eq=False)
-class Table:
-    """The rows that a model is fitted to: those with a positive weight and at least one observed cell."""
-
-    frame: pd.DataFrame  # every row and column, as given
-    positions: np.ndarray  # where the rows used are in `frame`
-    values: np.ndarray  # (columns, rows), NaN where missing
-    frequencies: np.ndarray
-    weights: np.ndarray  # frequencies times rescaled survey weights
-    schema: Schema
-    mixture: Mixture
-    notes: tuple[str, ...]
-
-    @property
-    def n(self) -> float:
-        """The n of every criterion."""
-        return float(self.weights.sum())
-
-    @property
-    def has_survey_weights(self) -> bool:
-        return not np.allclose(self.weights, self.frequencies)
-
-    @cached_property
-    def distinct(self) -> tuple[np.ndarray, np.ndarray]:
-        """The values and weights with identical rows merged."""
-        return merge_rows(self.values, self.weights)
+def _groups(correlated: Groups) -> tuple[tuple[Hashable, ...], ...]:
+    given = as_list(correlated)
+    flat = given and all(isinstance(name, str | int) for name in given)
+    groups = tuple(tuple(as_list(group)) for group in ([given] if flat else given))  # type: ignore[arg-type]
+    names = [name for group in groups for name in group]
+    if any(len(group) < 2 for group in groups) or len(set(names)) < len(names):
+        raise DataError("Each `correlated` group needs two or more columns, and a column can be in one group only.")
+    return groups
 
 
-def merge_rows(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Keep the first of each set of identical rows, with the weight of them all."""
-    groups = np.zeros(len(weights), int)
-    for column in values:
-        codes, distinct = pd.factorize(column, use_na_sentinel=False)
-        groups, found = pd.factorize(groups * len(distinct) + codes)
-        if len(found) == len(weights):
-            return values, weights
-    return values[:, np.unique(groups, return_index=True)[1]], np.bincount(groups, weights)
-
-
-def as_list[T](given: Iterable[T] | T | None) -> list[T]:
-    """One item or several, as a list."""
-    if given is None:
-        return []
-    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]  # type: ignore[list-item]
-
-
-def cells_of(frame: pd.DataFrame, name: Hashable, missing: Missing) -> Cells:
-    codes = missing.get(name) if isinstance(missing, Mapping) else missing
-    return Cells(frame[name], tuple(as_level(code) for code in as_list(codes) if not pd.isna(code)))
-
-
-def read_column(cells: Cells, declared: str | None) -> tuple[Column, np.ndarray, list[str]]:
-    """A column's description, its values, and what the user should know about it."""
-    name, notes = cells.name, []
-    if declared is not None and declared not in FAMILIES:
-        raise DataError(f"Column {name!r} has the unknown type {declared!r}. The types are {listing(FAMILIES)}.")
-    if declared != "categorical" and is_date(cells):
-        raise DataError(
-            f"Column {name!r} holds dates or times. Turn it into a number, such as an age, or leave it out."
-        )
-    if cells.has_number_dtype:
-        cells.numbers()
-    kind = declared or infer_type(cells)
-    if kind == "categorical":
-        check_limit("levels", len(cells.distinct[1]), f"Group the levels of column {name!r}, or leave it out.")
-        levels = cells.levels()
-        notes += [
-            f"In column {name!r}, {listing(spellings)} were read as one level."
-            for spellings in levels.values()
-            if len(spellings) > 1
-        ]
-        column = Column(name, kind, tuple(levels), cells.missing)
-        return column, column.encode(cells), notes
-    values = cells.numbers()
-    if not is_constant(values):
-        if declared == "normal" and (better := infer_type(Cells(pd.Series(values)))) != kind:
-            notes.append(f"Column {name!r} has many tied values, which a normal fits badly. Try the type {better!r}.")
-        if len(far := far_values(values)):
-            notes.append(
-                f"Column {name!r} has {listing(map(as_level, far))} in rows {cells.rows(np.isin(values, far))}, far from "
-                "its other values. Correct it if it is an error, or list it in `missing` if it is a code."
-            )
-    return Column(name, kind, (), cells.missing), values, notes
-
-
-def is_constant(values: np.ndarray) -> bool:
-    return not np.fmin.reduce(values) < np.fmax.reduce(values)
-
-
-def build_mixture(schema: Schema, values: np.ndarray, weights: np.ndarray) -> Mixture:
-    kinds = np.array([column.type for column in schema.columns])
-    families = [
-        family
-        for kind, cls in FAMILIES.items()
-        if kind in kinds
-        for family in cls.build(np.flatnonzero(kinds == kind), values, weights, False)
-    ]
-    return Mixture(Proportions(np.zeros(0, int)), tuple(families))
+def _assemble(
+    frame: pd.DataFrame,
+    schema: Schema,
+    values: np.ndarray,
+    per_row: tuple[np.ndarray, np.ndarray, np.ndarray],
+    notes: list[str],
+    mixture: Mixture | None = None,
+) -> Table:
+    """Drop the rows that say nothing. `per_row` has the positions, frequencies and survey weights of the values."""
+    positions, counts, survey = per_row
+    if (empty := np.isnan(values[: len(schema.columns)]).all(0)).any():
+        notes.append(f"Rows with every modelled cell missing do not enter the fit: {counts[empty].sum():,.0f}.")
+        values, positions, counts, survey = values[:, ~empty], positions[~empty], counts[~empty], survey[~empty]
+    weights = effective(counts, survey)
+    mixture = mixture or build_mixture(schema, values, weights)
+    return Table(frame, positions, values, counts, weights, schema, mixture, tuple(notes))
 
 
 def prepare(
     data: object,
     *,
     columns: Iterable[Hashable] | None = None,
+    exclude: Iterable[Hashable] | None = None,
     types: Mapping[Hashable, str] | None = None,
     missing: Missing = None,
     frequencies: PerRow = None,
     weights: PerRow = None,
+    variance: str = "varying",
+    correlated: Groups = None,
+    covariates: Iterable[Hashable] | None = None,
 ) -> Table:
     """Read a table for fitting. `bm.select` documents the keywords."""
     frame = as_frame(data).copy(deep=False)  # pandas copies on write, so later edits do not reach this
-    types = dict(types or {})
-    reserved = [given for given in (frequencies, weights) if is_name(given)]
+    groups, predictors = _groups(correlated), list(dict.fromkeys(as_list(covariates)))
+    grouped = [name for group in groups for name in group]
+    types = dict.fromkeys(grouped, "normal") | dict(types or {})
+    held = [given if is_name(given) else None for given in (frequencies, weights)]
     names = list(dict.fromkeys(frame.columns if columns is None else as_list(columns)))
     check_limit("rows", len(frame), "Fit a random sample, and predict the other rows.")
     check_limit("columns", len(names), "Name fewer in `columns`.")
-    require(frame, names, "named in `columns`")
-    require(frame, list(types), "named in `types`")
-    require(frame, list(missing) if isinstance(missing, Mapping) else [], "named in `missing`")
+    check_limit("cells", len(frame) * len(names), "Fit a random sample, and predict the other rows.")
+    by_column = list(missing) if isinstance(missing, Mapping) else []
+    named = {
+        "columns": names,
+        "exclude": (excluded := as_list(exclude)),
+        "correlated": grouped,
+        "types": list(types),
+        "missing": by_column,
+        "covariates": predictors,
+    }
+    for keyword, given in named.items():
+        require(frame, given, f"named in `{keyword}`")
+    if variance not in ("varying", "equal"):
+        raise DataError(f"variance must be 'varying' or 'equal', not {variance!r}.")
 
     counts, survey = read_weights(frame, frequencies, "frequencies"), read_weights(frame, weights, "weights")
-    positions = np.flatnonzero((counts > 0) & (survey > 0))
-    if not len(positions):
+    kept, notes = (counts > 0) & (survey > 0), list(frame.attrs.get("notes", []))
+    if not kept.any():
         raise DataError("The table has no rows" + (" with a positive weight." if len(frame) else "."))
-    used = frame if len(positions) == len(frame) else frame.iloc[positions]
+    for name in predictors:
+        if (lacking := kept & np.isnan(read_predictor(cells_of(frame, name, missing), types.get(name)).values)).any():
+            notes.append(f"Rows that lack the covariate {name!r} do not enter the fit: {counts[lacking].sum():,.0f}.")
+            kept &= ~lacking
+    if not kept.any():
+        raise DataError(f"No row has all of the covariates {listing(predictors)}.")
+    used = frame if kept.all() else frame[kept]
 
-    modelled, left_out, notes = [], [], []
-    values = np.empty((len(names), len(used)))
-    for name in (name for name in names if name not in reserved):
+    # Each reading gives up its values to one array at once, so that a long table is not held twice.
+    values, stored, left_out = np.empty((len(names) + len(predictors), len(used))), [], []
+
+    def store(reading: Reading) -> None:
+        values[len(stored)] = reading.values
+        stored.append(reading.column)
+        notes.extend(reading.notes)
+
+    for name in (name for name in names if name not in (*held, *predictors)):
         cells = cells_of(used, name, missing)
-        if columns is not None or name in types or not (reason := reason_to_leave_out(cells)):
-            column, row, remarks = read_column(cells, types.get(name))
-            reason = ("empty" if np.isnan(row).all() else "constant") if is_constant(row) else None
-        if reason:
-            left_out.append((name, reason))
-        else:
-            values[len(modelled)] = row
-            modelled.append(column)
-            notes += remarks
-    reasons = "; ".join(f"{name!r} ({reason})" for name, reason in left_out)
+        asked_for = columns is not None or name in types
+        if not (reason := "excluded" if name in excluded else None if asked_for else reason_to_leave_out(cells)):
+            reading = read_column(cells, types.get(name), counts[kept])
+            if not (reason := reading.flaw):
+                store(reading)
+        left_out += [(name, reason)] if reason else []
+    modelled, reasons = tuple(stored), "; ".join(f"{name!r} ({reason})" for name, reason in left_out)
     if not modelled:
         raise DataError(f"No column can be modelled. Left out: {reasons or 'none'}. Name the ones to use in `columns`.")
-    if left_out:
-        notes.insert(0, f"Left out of the model: {reasons}.")
+    notes += [f"Left out of the model: {reasons}."] if left_out else []
+    for name in predictors:
+        store(read_predictor(cells_of(used, name, missing), types.get(name)))
 
-    values = values[: len(modelled)]
-    if (empty := np.isnan(values).all(0)).any():
-        notes.append(
-            f"Rows with every modelled cell missing do not enter the fit: {counts[positions][empty].sum():,.0f}."
-        )
-        values, positions = values[:, ~empty], positions[~empty]
-    schema = Schema(tuple(modelled), tuple(left_out))
-    row_weights = effective(counts[positions], survey[positions])
-    mixture = build_mixture(schema, values, row_weights)
-    return Table(frame, positions, values, counts[positions], row_weights, schema, mixture, tuple(notes))
+    schema = Schema(modelled, tuple(left_out), variance, groups, tuple(stored[len(modelled) :]), *held)  # type: ignore[arg-type]
+    if unfit := [name for name in grouped if schema.types.get(name) != "normal"]:
+        raise DataError(f"`correlated` takes modelled normal columns that vary, and {listing(unfit)} is not one.")
+    schema.check_groups(values, used.index)
+    table = _assemble(frame, schema, values[: len(stored)], (np.flatnonzero(kept), counts[kept], survey[kept]), notes)
+    require_independent(table.mixture.membership.features(table.values), schema.terms)
+    return table
+
+
+def reread(data: object, schema: Schema, mixture: Mixture) -> Table:
+    """Read a table as a saved model read its own."""
+    frame = as_frame(data).copy(deep=False)
+    counts, survey = (
+        read_weights(frame, schema.frequencies, "frequencies"),
+        read_weights(frame, schema.weights, "weights"),
+    )
+    kept = (counts > 0) & (survey > 0)
+    for column in schema.covariates:
+        require(frame, [column.name], "which the model uses")
+        kept &= ~np.isnan(column.encode(Cells(frame[column.name], column.missing), strict=False))
+    if not kept.any():
+        raise DataError("The table has no rows that the model can use.")
+    return _assemble(
+        frame, schema, schema.encode(frame[kept]), (np.flatnonzero(kept), counts[kept], survey[kept]), [], mixture
+    )

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.errors import DataError, listing
+from bayesmix.families import FAMILIES
 from bayesmix.families.base import Entry
-from bayesmix.table.cells import Cells, Level
+from bayesmix.table.cells import Cells, Level, as_level
 
 
 def as_frame(data: object) -> pd.DataFrame:
@@ -44,9 +45,22 @@ class Column:
     levels: tuple[Level, ...] = ()
     missing: tuple[Level, ...] = ()
 
-    def encode(self, cells: Cells) -> np.ndarray:
+    def encode(self, cells: Cells, strict: bool = True) -> np.ndarray:
         """Numbers as they are and levels by position, with NaN for a missing cell."""
-        return cells.codes(self.levels) if self.levels else cells.numbers()
+        if self.type == "categorical":
+            return cells.codes(self.levels, strict)
+        values, family = cells.numbers(), FAMILIES[self.type]
+        if (rejected := family.rejects(values)).any():
+            raise DataError(
+                f"Column {self.name!r} has {listing(map(as_level, np.unique(values[rejected])))} in rows "
+                f"{cells.rows(rejected)}, but the type {self.type!r} takes {family.takes}. Correct them or change the type."
+            )
+        return values
+
+    @property
+    def terms(self) -> list[str]:
+        """The names of this column's terms in a regression."""
+        return [f"{self.name}: {level}" for level in self.levels[1:]] or [str(self.name)]
 
     def decode(self, values: np.ndarray) -> np.ndarray | pd.Categorical:
         if not self.levels:
@@ -56,36 +70,77 @@ class Column:
 
 @dataclass(frozen=True, repr=False)
 class Schema:
-    """The modelled columns in the table's order, and the reason for each column left out."""
+    """The modelled columns in the table's order, their structure, and the reason for each column left out."""
 
     columns: tuple[Column, ...]
     left_out: tuple[tuple[Hashable, str], ...] = ()
+    variance: str = "varying"
+    correlated: tuple[tuple[Hashable, ...], ...] = ()
+    covariates: tuple[Column, ...] = ()
+    frequencies: Hashable = None  # the columns that held these, if columns did
+    weights: Hashable = None
 
     @property
     def types(self) -> dict[Hashable, str]:
         """The type of each modelled column, in the form that `types=` takes."""
         return {column.name: column.type for column in self.columns}
 
-    def encode(self, data: object) -> np.ndarray:
-        """A table's cells as (columns, rows)."""
+    @property
+    def stored(self) -> tuple[Column, ...]:
+        """The rows of an array of values: the modelled columns, and then the covariates."""
+        return self.columns + self.covariates
+
+    @property
+    def width(self) -> int:
+        return len(self.stored)
+
+    @property
+    def groups(self) -> list[np.ndarray]:
+        """The positions of each correlated group's columns."""
+        return [np.flatnonzero([column.name in group for column in self.columns]) for group in self.correlated]
+
+    @property
+    def terms(self) -> list[str]:
+        """The terms of the regression of membership on the covariates."""
+        return ["intercept", *(term for column in self.covariates for term in column.terms)]
+
+    def encode(self, data: object, strict: bool = True) -> np.ndarray:
+        """A table's cells as (columns, rows). Unless `strict`, a level that the model lacks counts as missing."""
         frame = as_frame(data)
-        require(frame, [column.name for column in self.columns], "which the model uses")
-        values = np.empty((len(self.columns), len(frame)))
-        for position, column in enumerate(self.columns):
-            values[position] = column.encode(Cells(frame[column.name], column.missing))
+        require(frame, [column.name for column in self.stored], "which the model uses")
+        values = np.empty((self.width, len(frame)))
+        for position, column in enumerate(self.stored):
+            values[position] = column.encode(Cells(frame[column.name], column.missing), strict)
+        self.check_groups(values, frame.index)
         return values
 
+    def check_groups(self, values: np.ndarray, index: pd.Index) -> None:
+        for names, group in zip(self.correlated, self.groups, strict=True):
+            gaps = np.isnan(values[group])
+            if (partial := gaps.any(0) & ~gaps.all(0)).any():
+                raise DataError(
+                    f"Rows {listing(index[partial][:6].tolist())} have only some of the correlated columns "
+                    f"{listing(names)}. Make the whole group missing in those rows, fill them, or do not correlate these columns."
+                )
+
     def decode(self, values: np.ndarray) -> pd.DataFrame:
-        return pd.DataFrame({column.name: column.decode(row) for column, row in zip(self.columns, values, strict=True)})
+        return pd.DataFrame({column.name: column.decode(row) for column, row in zip(self.stored, values, strict=True)})
 
     def label(self, entry: Entry) -> tuple[Hashable, Level]:
         """The column's name, and the parameter's name or the level."""
         column = self.columns[entry.column]
-        return column.name, column.levels[entry.other] if column.levels else entry.parameter
+        if entry.other >= 0:
+            return column.name, column.levels[
+                entry.other
+            ] if column.levels else f"{entry.parameter} with {self.columns[entry.other].name}"
+        return column.name, entry.parameter if entry.at is None else f"{entry.parameter} at {as_level(entry.at)}"
 
     def to_frame(self) -> pd.DataFrame:
         """How each column was read."""
-        rows = [(column.name, column.type, listing(map(str, column.levels), 8)) for column in self.columns]
+        grouped = {name: f"correlated group {i + 1}" for i, group in enumerate(self.correlated) for name in group}
+        rows = [(c.name, c.type, grouped.get(c.name) or listing(c.levels, 6)) for c in self.columns]
+        rows += [(c.name, "covariate", listing(c.levels, 6)) for c in self.covariates]
+        rows += [(name, role, "") for role in ("frequencies", "weights") if (name := getattr(self, role)) is not None]
         rows += [(name, "left out", reason) for name, reason in self.left_out]
         return pd.DataFrame(rows, columns=["column", "read as", "detail"]).set_index("column")
 

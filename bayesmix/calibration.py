@@ -1,0 +1,191 @@
+"""`calibrate`: the paper's experiment, rerun on tables like the user's.
+
+A fitted model is better separated than the truth, so tables drawn from it flatter every criterion. Call a
+criterion's *margin* its value at K less its best value at any smaller K: it underfits when that is positive. The
+user's table is one draw from the truth, so its margin is unbiased for the truth's mean margin, and the simulated
+margins show how far such a draw strays. Shifting the simulated margins to each mean that could have given the
+user's turns one optimistic rate into a distribution of rates, which carries the error of estimation.
+"""
+
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import betaincinv
+
+from bayesmix.errors import DataError, check_whole, listing
+from bayesmix.families.arrays import Array
+from bayesmix.fitting.display import Block, Displayed
+from bayesmix.fitting.estimation import candidates
+from bayesmix.fitting.selection import Selection
+from bayesmix.inference.runtime import threads
+from bayesmix.study.design import Design
+from bayesmix.study.generator import Population
+from bayesmix.study.runner import run
+
+_LEVEL = 0.9
+_RELIABLE = 0.8
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Calibration(Displayed):
+    """How often each criterion would recover each K on tables like the user's."""
+
+    _table: pd.DataFrame
+    k: int  # the selection's choice, for which other sizes were tried
+    n: int
+    replications: int
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """By true K, n and criterion: the recovery `rate` with its 90% interval and Monte Carlo error.
+
+        `uncorrected` is the plain share of the simulated tables, which is too high.
+        """
+        return self._table.copy()
+
+    @property
+    def rates(self) -> pd.DataFrame:
+        """The recovery rates at the user's n: a row for each criterion, a column for each true K."""
+        return self._table["rate"].xs(self.n, level="n").unstack("k", sort=False)
+
+    @property
+    def rows_needed(self) -> pd.DataFrame:
+        """The smallest n tried at which each criterion recovers the chosen K 80% of the time, or NA.
+
+        It is `likely` by the rate, and `safe` by the interval's lower end.
+        """
+        table = self._table.loc[self.k].reset_index("n")
+        needed = {
+            name: table["n"].where(table[by] >= _RELIABLE).groupby("criterion", sort=False).min()
+            for name, by in (("likely", "rate"), ("safe", "lower"))
+        }
+        return pd.DataFrame(needed).astype("Int64")
+
+    def blocks(self) -> list[Block]:
+        at_k, sizes = self._table.loc[self.k, self.n], self._table.loc[self.k].index.unique("n")
+        shown = at_k[["rate", "lower", "upper", "mcse"]].join(self.rows_needed.astype("string").fillna(""))
+        return [
+            f"If there are {self.k} clusters like those fitted, each criterion finds them this often in {self.n:,} rows "
+            f"(90% intervals, {self.replications} tables each). The last columns give the first of {listing(sizes, 10)} "
+            f"rows at which it reaches {_RELIABLE:.0%}.",
+            shown.sort_values("rate", ascending=False, kind="stable"),
+            "The rates for each true K:",
+            self.rates,
+        ]
+
+
+def _margins(scores: Array, ks: Array, k: int) -> tuple[Array, Array]:
+    """From scores (..., K tried, criteria): the margin over smaller K, and whether K beats every larger one."""
+    own = scores[..., list(ks).index(k), :]
+    with np.errstate(invalid="ignore"):
+        margin = own - scores[..., ks < k, :].min(-2, initial=np.inf)
+    return np.where(np.isfinite(own), margin, np.inf), own <= scores[..., ks > k, :].min(-2, initial=np.inf)
+
+
+def _rates(margins: Array, holds: Array, shifts: Array) -> pd.DataFrame:
+    """Summarise the rates that result from each shift (shifts, criteria) of the margins (tables, criteria)."""
+    count = len(margins)
+    hits = ((margins + shifts[:, None] < 0) & holds).sum(1)
+    # Each count stands for a beta distribution of rates, so the interval carries the Monte Carlo error too.
+    spread = betaincinv(hits + 0.5, count - hits + 0.5, (np.arange(100) + 0.5)[:, None, None] / 100)
+    lower, upper = np.quantile(spread, [(1 - _LEVEL) / 2, (1 + _LEVEL) / 2], (0, 1))
+    rate = np.median(hits, 0) / count
+    reach = (1 - _LEVEL) / 2 * 100  # an interval reaches 0 or 1 if enough of the counts do
+    return pd.DataFrame(
+        {
+            "rate": rate,
+            "lower": np.where(np.percentile(hits, reach, 0) == 0, 0, lower),
+            "upper": np.where(np.percentile(hits, 100 - reach, 0) == count, 1, upper),
+            "mcse": np.sqrt(rate * (1 - rate) / count),
+            "uncorrected": ((margins < 0) & holds).mean(0),
+        }
+    )
+
+
+def _simulate(
+    selection: Selection, sources: Mapping[int, Any], cells: Mapping[str, Any], **settings: Any
+) -> dict[tuple[int, int], Array]:
+    """The criteria (tables, K tried, criteria) for each true K and n."""
+    fit, criteria = selection.best, selection.choices.index
+    table, schema = fit.rows(), fit.schema
+    template = table.values[:, table.repeats("Calibration")]
+
+    def generate(rng: np.random.Generator, k: int, n: int) -> pd.DataFrame:
+        rows = rng.permutation(np.arange(max(n, template.shape[1])) % template.shape[1])[:n]
+        return schema.decode(sources[k].mixture.simulate(sources[k].theta, template[:, rows], rng)[0])
+
+    def scores(simulated: Selection) -> tuple[int, dict[str, Any]]:
+        return simulated.best.k, {"scores": simulated.scores.reindex(selection.fits)[criteria].fillna(np.inf)}
+
+    with ThreadPoolExecutor(threads()) as executor:  # threads share the kernels that are already compiled
+        results = run(
+            Design(cells, settings.pop("replications"), generate),
+            [scores],
+            k=selection.fits,
+            prior=fit.settings.prior,
+            starts=fit.settings.starts,
+            tol=fit.settings.tol,
+            executor=executor,
+            types={column.name: column.type for column in schema.stored},
+            variance=schema.variance,
+            correlated=schema.correlated,
+            covariates=[column.name for column in schema.covariates],
+            **settings,
+        ).table
+    if results["error"].notna().mean() > 0.2:
+        raise DataError(f"Many simulated tables could not be fitted. {results['error'].dropna().iloc[0]}")
+    return {
+        cell: np.array(rows["scores"].tolist()) for cell, rows in results.dropna(subset="chosen").groupby(["k", "n"])
+    }
+
+
+def calibrate(
+    selection: Selection,
+    *,
+    k: Iterable[int] | None = None,
+    sizes: Iterable[float] = (0.5, 2, 4),
+    replications: int = 50,
+    truth: Population | None = None,
+    seed: int = 0,
+    progress: bool = True,
+) -> Calibration:
+    """Find how often each criterion recovers each K on tables with the user's n, columns and missing cells.
+
+    Args:
+        selection: The fits to simulate from. Each table is fitted over its range of K, with its settings.
+        k: The true K to simulate from. By default each fitted K up to AIC3's choice, and the selection's own.
+        sizes: Further sizes for the selection's own K, as multiples of n.
+        replications: The number of tables for each true K and size.
+        truth: Known parameters to simulate from instead, which need no correction.
+        seed: Seeds the tables.
+        progress: Whether to show a progress bar.
+    """
+    check_whole("replications", replications, 10)
+    chosen, n, ks = selection.best.k, round(selection.best.n), np.array(list(selection.fits))
+    if truth is not None:
+        chosen = len(truth.theta["membership"]["proportions"])
+        k = [chosen]
+    true_ks = candidates([j for j in ks if j <= max(selection.choices["AIC3"], chosen)] if k is None else k)
+    if set(true_ks) - set(ks) or len(ks) < 2:
+        raise DataError(f"Calibration needs fits at the K to simulate and at others, and there are {listing(ks, 50)}.")
+    chosen = chosen if chosen in true_ks else true_ks[-1]
+    sources = {chosen: truth} if truth else selection.fits
+    settings = {"replications": replications, "seed": seed, "progress": progress}
+    simulated = _simulate(selection, sources, {"k": true_ks, "n": n}, **settings)
+    if others := sorted({round(n * size) for size in sizes} - {n}):
+        check_whole("Each size, in rows,", others[0], int(ks.max()))
+        simulated |= _simulate(selection, sources, {"k": chosen, "n": others}, **settings)
+
+    criteria, tables = selection.choices.index, {}
+    for (true_k, rows), scores in sorted(simulated.items()):
+        observed = _margins(selection.scores[criteria].to_numpy(), ks, true_k)[0]
+        with np.errstate(invalid="ignore"):
+            shifts = observed - _margins(simulated[true_k, n], ks, true_k)[0]
+        # The optimism is in the likelihood gained per row, so it grows with n, except in NEC, which is a ratio.
+        shifts = np.where(np.isfinite(shifts) & (truth is None), shifts, 0) * np.where(criteria == "NEC", 1, rows / n)
+        tables[true_k, rows] = _rates(*_margins(scores, ks, true_k), shifts).set_axis(criteria)
+    return Calibration(pd.concat(tables, names=["k", "n"]), chosen, n, replications)

@@ -1,0 +1,39 @@
+"""The parametric bootstrap: tables drawn from a fit, with its covariates and missing cells, refitted as one batch."""
+
+from collections.abc import Callable
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from bayesmix.errors import check_whole
+from bayesmix.families.arrays import Array
+from bayesmix.fitting.result import Fit
+from bayesmix.inference.queue import Task, complete
+from bayesmix.table.rows import merge_rows
+
+
+def bootstrap(
+    fit: Fit, statistic: Callable[[tuple[Array, Array], int], Task[Array]], replicates: int, seed: int, progress: bool
+) -> Array:
+    """`statistic(rows, seed)` for each replicate, stacked on the first axis."""
+    check_whole("replicates", replicates)
+    check_whole("seed", seed, 0)
+    table = fit.rows()
+    template = table.values[:, table.repeats("The bootstrap")]
+
+    def replicate(number: int) -> Task[Array]:
+        rng = np.random.default_rng([seed, fit.k, number])
+        values = fit.mixture.simulate(fit.theta, template, rng)[0]
+        result = yield from statistic(merge_rows(values, np.ones(values.shape[1])), int(rng.integers(2**31)))
+        bar.update()
+        return result
+
+    with tqdm(
+        total=replicates, desc=f"Bootstrap of K = {fit.k}", unit="table", disable=not progress, leave=False
+    ) as bar:
+        return np.array(complete([replicate(number) for number in range(replicates)]))
+
+
+def p_value(observed: Array, replicated: Array) -> Array:
+    """The Monte Carlo p-value, which counts the observed table among the replicates."""
+    return (1 + (replicated >= observed - 1e-6).sum(0)) / (1 + len(replicated))

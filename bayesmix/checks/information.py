@@ -1,0 +1,105 @@
+"""`standard_errors`: from the observed information, or the sandwich under survey weights."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from bayesmix.errors import DataError, check_limit
+from bayesmix.families.arrays import Array
+from bayesmix.families.base import LEAST_COUNT
+from bayesmix.fitting.estimation import with_rows
+from bayesmix.fitting.result import Fit
+from bayesmix.inference.derivatives import differentiate, free_entries, reported
+
+class Curvature(NamedTuple):
+    """What the log-likelihood's derivatives give, in the free entries of a fit's parameters."""
+
+    free: Array
+    inverse: Array  # of the observed information
+    meat: Array  # the covariance of the weighted score
+    crossed: Array  # see `Derivatives`
+    scores: Array  # (rows, free), if they were asked for
+
+
+def curvature(fit: Fit, marks: Array = None) -> Curvature:
+    """Differentiate a maximum-likelihood fit. With `marks`, keep each row's score too."""
+    if fit.settings.prior is not None:
+        raise DataError("Standard errors are for maximum-likelihood fits. For a fit with a prior, use `sample`.")
+    check_limit("parameters for standard errors", fit.n_parameters, "Use `sample`, whose cost grows more slowly.")
+    table, free = fit.rows(), free_entries(fit.mixture, fit.theta, fit.optimum.statistics[:, 0])
+    information, meat, crossed, scores = 0.0, 0.0, 0.0, []
+    given = np.zeros((fit.k, len(table.weights))) if marks is None else marks
+    for rows, block in differentiate(fit.mixture, fit.theta, table.values, table.weights, given):
+        own = block.scores[:, free]
+        information -= block.hessian[np.ix_(free, free)]
+        meat += (own.T * table.weights[rows] ** 2 / table.frequencies[rows]) @ own
+        crossed += block.crossed[..., free]
+        scores += [] if marks is None else [own]
+
+    unit = np.sqrt(np.abs(np.diagonal(information))) + 1e-150
+    eigenvalues, axes = np.linalg.eigh(information / np.outer(unit, unit))
+    if not fit.identified or eigenvalues.min(initial=1.0) < 1e-8:
+        raise DataError(
+            f"At K = {fit.k} the likelihood is flat in some direction, so the estimates have no standard errors. "
+            "Use fewer clusters, or `sample`."
+        )
+    inverse = (axes / eigenvalues) @ axes.T / np.outer(unit, unit)
+    return Curvature(free, inverse, meat, crossed, np.concatenate(scores) if scores else None)
+
+
+def _wilson(p: Array, half: Array) -> Array:
+    """Wilson's interval, at the number of rows that would give this standard error."""
+    pull = half**2 / (p * (1 - p))
+    return np.where(pull > 0, (p + pull / 2 + np.sign(half) * np.sqrt(half**2 + pull**2 / 4)) / (1 + pull), p + half)
+
+
+_LIMITS = {
+    **dict.fromkeys(["proportion", "probability", "share"], _wilson),
+    **dict.fromkeys(["sd", "rate"], lambda x, half: x * np.exp(half / x)),
+    "correlation": lambda r, half: np.tanh(np.arctanh(r) + half / (1 - r**2)),
+}
+
+
+def intervals(estimates: Array, errors: Array, kinds: list[str], level: float) -> dict[str, Array]:
+    """Wald intervals, in a form that keeps each bounded kind of estimate inside its bounds."""
+    if not 0 < level < 1:
+        raise DataError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+    half = ndtri((1 + level) / 2) * np.array([[-1.0], [1.0]]) * errors
+    limits = estimates + half
+    with np.errstate(all="ignore"):
+        for kind, bounded in _LIMITS.items():
+            limits = np.where(np.array(kinds) == kind, bounded(estimates, half), limits)
+    return {"estimate": estimates, "se": errors, "lower": limits[0], "upper": limits[1]}
+
+
+def standard_errors(fit: Fit, *, level: float = 0.95, data: object = None) -> pd.DataFrame:
+    """Each estimate with its standard error and interval, indexed by column, parameter and cluster.
+
+    The proportions, or the covariates' coefficients against cluster 1, are under the column "(membership)". An
+    estimate on the `boundary` has no standard error, and the others are conditional on it. Survey weights give
+    sandwich errors, for rows sampled independently: strata and sampling units are not taken into account.
+    """
+    fit = with_rows(fit, data)
+    found = curvature(fit)
+    covariance = found.inverse @ found.meat @ found.inverse if fit.rows().has_survey_weights else found.inverse
+    estimates, jacobian = reported(fit.mixture, fit.theta, fit.mixture.entry_order())
+    jacobian = jacobian[:, found.free]
+    errors = np.sqrt(np.maximum(((jacobian @ covariance) * jacobian).sum(1), 0))
+
+    if fit.schema.covariates:
+        rows = [
+            ("(membership)", term, cluster, "coefficient") for term in fit.schema.terms for cluster in fit.clusters[1:]
+        ]
+    else:
+        rows = [("(membership)", "proportion", cluster, "proportion") for cluster in fit.clusters]
+    rows += [(*fit.schema.label(e), cluster, e.parameter) for e in fit.mixture.entries() for cluster in fit.clusters]  # type: ignore[misc]
+    labels = pd.DataFrame(rows, columns=["column", "parameter", "cluster", "kind"], dtype=object)
+    sizes = fit.optimum.statistics[labels["cluster"].to_numpy(int) - 1, 0]
+    bounded = labels["kind"].isin(["probability", "share"]) & (
+        np.minimum(estimates, 1 - estimates) * sizes <= LEAST_COUNT
+    )
+    boundary = bounded.to_numpy() | (errors == 0)
+    table = intervals(estimates, np.where(boundary, np.nan, errors), labels["kind"].tolist(), level)
+    return pd.DataFrame(table | {"boundary": boundary}, pd.MultiIndex.from_frame(labels.drop(columns="kind")))

@@ -1,0 +1,100 @@
+"""`residuals`: which pairs of columns a fit leaves associated, and the overall fit of a table of categories."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from bayesmix.checks.bootstrap import bootstrap, p_value
+from bayesmix.checks.discrepancies import dependence, pairs_of
+from bayesmix.families.arrays import Array
+from bayesmix.families.mixture import Theta
+from bayesmix.fitting.display import Block, Displayed
+from bayesmix.fitting.estimation import with_rows
+from bayesmix.fitting.result import Fit
+from bayesmix.inference.queue import Task
+from bayesmix.inference.search import refit
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Residuals(Displayed):
+    """Bivariate residuals, and for an all-categorical table G-squared and chi-squared."""
+
+    _pairs: pd.DataFrame
+    _overall: pd.DataFrame
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """Each pair's residual `bvr`, largest first. `adjusted_p_value` allows for the number of pairs."""
+        return self._pairs.copy()
+
+    @property
+    def overall(self) -> pd.DataFrame:
+        """G-squared and chi-squared, or no rows. Trust the bootstrap's p-value where patterns are sparse."""
+        return self._overall.copy()
+
+    def blocks(self) -> list[Block]:
+        flagged = (self._pairs["adjusted_p_value"] <= 0.05).sum()
+        opening = f"{flagged} of {len(self._pairs)} pairs of columns stay associated within clusters, at 5% overall."
+        return [opening, self._pairs.head(10), self._overall]
+
+
+def _patterns(values: Array) -> tuple[Array, Array]:
+    """The patterns of observed columns, and each row's."""
+    return np.unique(~np.isnan(values), axis=1, return_inverse=True)
+
+
+def _goodness(fit: Fit, theta: Theta, values: Array, counts: Array) -> list[float]:
+    """G-squared and chi-squared of distinct rows. Rows with the same cells missing form a table of their own."""
+    pattern = _patterns(values)[1].ravel()
+    log_expected = np.log(np.bincount(pattern, counts))[pattern] + fit.mixture.log_likelihoods(theta, values)
+    log_ratio = np.log(counts) - log_expected
+    return [2 * counts @ log_ratio, counts @ np.expm1(np.minimum(log_ratio, 600))]
+
+
+def residuals(
+    fit: Fit, *, replicates: int = 199, seed: int = 0, progress: bool = True, data: object = None
+) -> Residuals:
+    """Bivariate residuals for every pair of columns that the model takes as independent, with bootstrap p-values.
+
+    A residual is a chi-squared over its degrees of freedom: for two categorical columns, Pearson's for their
+    two-way table. Its distribution is not chi-squared, so each replicate is drawn from the fit and refitted.
+    """
+    fit = with_rows(fit, data)
+    pairs, columns = pairs_of(fit), fit.schema.columns
+    tabular = all(column.levels for column in columns) and not fit.schema.covariates
+
+    def measure(theta: Theta, values: Array, weights: Array) -> Array:
+        shares = fit.mixture.responsibilities(theta, values) * weights
+        bvr = dependence(fit, values, shares)[pairs.first, pairs.second] / pairs.freedom
+        return np.append(bvr, _goodness(fit, theta, values, weights) if tabular else [])
+
+    def refitted(rows: tuple[Array, Array], seed: int) -> Task[Array]:
+        optimum = yield from refit(fit.mixture, fit.settings.prior, rows, fit.optimum, fit.settings.tol)
+        return measure(optimum.theta, *rows)
+
+    replicated = bootstrap(fit, refitted, replicates, seed, progress)
+    observed = measure(fit.theta, *fit.rows().distinct)
+    p_values, count = p_value(observed, replicated), len(pairs.first)
+    # Westfall and Young's correction: each pair against the largest standardised residual of a replicate.
+    roots = np.cbrt(np.vstack([observed, replicated])[:, :count])
+    z = (roots - roots.mean(0)) / (roots.std(0) + 1e-12)
+    adjusted = np.maximum(p_value(z[0], z[1:].max(1, keepdims=True, initial=-np.inf)), p_values[:count])
+    names = np.array([column.name for column in columns], object)
+    index = pd.MultiIndex.from_arrays([names[pairs.first], names[pairs.second]], names=["column", "other"])
+    table = pd.DataFrame({"bvr": observed[:count], "p_value": p_values[:count], "adjusted_p_value": adjusted}, index)
+
+    overall = pd.DataFrame()
+    if tabular:
+        log_cells = np.log([len(column.levels) for column in columns]) @ _patterns(fit.rows().distinct[0])[0]
+        freedom = (np.exp(np.minimum(log_cells, 600)).round() - 1).sum() - fit.n_parameters
+        asymptotic = chdtrc(freedom, observed[count:]) if freedom > 0 else np.nan
+        fields = {
+            "statistic": observed[count:],
+            "df": freedom,
+            "asymptotic_p_value": asymptotic,
+            "p_value": p_values[count:],
+        }
+        overall = pd.DataFrame(fields, ["G-squared", "chi-squared"])
+    return Residuals(table.sort_values("bvr", ascending=False, kind="stable"), overall)

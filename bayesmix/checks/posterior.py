@@ -1,0 +1,36 @@
+"""The short Gibbs runs that the checks of a fit share."""
+
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from bayesmix.families.arrays import Array
+from bayesmix.families.mixture import Theta, reorder
+from bayesmix.families.prior import Prior
+from bayesmix.fitting.result import Fit
+from bayesmix.fitting.sampling import chains_at, gibbs_kernel
+from bayesmix.inference import gibbs
+from bayesmix.inference.blocks import spare_width
+
+
+class Draws(NamedTuple):
+    """A fit's posterior draws, with the chains pooled, the spare clusters kept and the labels as they fell."""
+
+    fit: Fit
+    theta: Theta
+    active: Array
+
+    def spaced(self, count: int) -> list[Theta]:
+        """`count` draws from all along the chains, without the spare clusters."""
+        picks = np.linspace(0, len(jax.tree.leaves(self.theta)[0]) - 1, count).astype(int)
+        kept = np.flatnonzero(self.active)
+        return [reorder(jax.tree.map(lambda array, pick=pick: array[pick], self.theta), kept) for pick in picks]
+
+
+def short_run(fit: Fit, prior: Prior | None, seed: int, draws: int = 1000) -> Draws:
+    """Four chains from the fit, for quantities that do not depend on the clusters' labels."""
+    sampler, state = chains_at(gibbs_kernel(fit, prior=prior), fit.optimum.statistics, spare_width(fit.k), 4, seed)
+    state, _ = gibbs.run(sampler, state, gibbs.CHUNK)
+    state, theta = gibbs.run(sampler, state, -(-draws // 4))
+    return Draws(fit, jax.tree.map(lambda array: array.reshape(-1, *array.shape[2:]), theta), state.active[0])

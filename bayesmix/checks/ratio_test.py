@@ -1,0 +1,94 @@
+"""`blrt`: the bootstrap likelihood-ratio test of K against K + 1 (McLachlan, 1987)."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from bayesmix.checks.bootstrap import bootstrap, p_value
+from bayesmix.errors import DataError, listing
+from bayesmix.families.arrays import Array
+from bayesmix.fitting.display import Block, Displayed
+from bayesmix.fitting.estimation import candidates
+from bayesmix.fitting.result import Fit
+from bayesmix.fitting.selection import Selection
+from bayesmix.inference.queue import Task
+from bayesmix.inference.search import find_optima
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RatioTests(Displayed):
+    """For each K tested, twice the gain in log-likelihood from one more cluster, observed and replicated."""
+
+    observed: Mapping[int, float]
+    replicated: Mapping[int, np.ndarray]
+    alpha: float
+
+    @property
+    def table(self) -> pd.DataFrame:
+        rows = {
+            k: (k + 1, self.observed[k], np.quantile(null, 1 - self.alpha), p_value(self.observed[k], null), len(null))
+            for k, null in self.replicated.items()
+        }
+        columns = ["against", "statistic", "critical_value", "p_value", "replicates"]
+        return pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("k")
+
+    @property
+    def k(self) -> int:
+        """The first K that is not rejected, or one more than the last tested if all are."""
+        table = self.table
+        return int(min(table.index[table["p_value"] > self.alpha], default=table.index[-1] + 1))
+
+    def blocks(self) -> list[Block]:
+        if self.k in self.observed:
+            return [
+                f"K = {self.k} is the first that the bootstrap test does not reject at {self.alpha:.0%}.",
+                self.table,
+            ]
+        return [f"The bootstrap test rejects every K up to {self.k - 1}: try more, or suspect the model.", self.table]
+
+
+def _ratio(null: Fit, rows: tuple[Array, Array], seed: int) -> Task[float]:
+    """Each replicate is searched as the user's table was, or the test would not be fair to either side."""
+    settings, ks = null.settings, [null.k, null.k + 1]
+    optima = yield from find_optima(null.mixture, None, rows, ks, starts=settings.starts, tol=settings.tol, seed=seed)
+    return 2 * (optima[null.k + 1].objective - optima[null.k].objective)
+
+
+def blrt(
+    selection: Selection,
+    *,
+    k: Iterable[int] | int | None = None,
+    replicates: int = 99,
+    alpha: float = 0.05,
+    seed: int = 0,
+    progress: bool = True,
+) -> RatioTests:
+    """Test K against K + 1 on tables drawn from the fit at K, with the user's pattern of missing cells.
+
+    Args:
+        selection: Maximum-likelihood fits. The replicates are fitted with its `starts` and `tol`.
+        k: The K to test. By default each in turn, until one is not rejected.
+        replicates: The number of tables for each test.
+        alpha: The level of each test.
+        seed: Seeds the tables.
+        progress: Whether to show a progress bar.
+    """
+    fits = selection.fits
+    testable = [size for size in fits if size + 1 in fits]
+    asked = testable if k is None else candidates(k)
+    if not asked or set(asked) - set(testable):
+        raise DataError(f"Testing K needs the fits at K and K + 1, and this selection has {listing(fits, 50)}.")
+    if selection.best.settings.prior is not None:
+        raise DataError("The likelihood-ratio test needs maximum-likelihood fits. Select without a `prior`.")
+    if not 1 / (replicates + 1) <= alpha < 1:
+        raise DataError(f"With {replicates} replicates no p-value can be as low as alpha = {alpha}. Use more.")
+    observed, replicated = {}, {}
+    for size in asked:
+        observed[size] = 2 * (fits[size + 1].log_likelihood - fits[size].log_likelihood)
+        replicated[size] = bootstrap(fits[size], partial(_ratio, fits[size]), replicates, seed, progress)
+        if k is None and p_value(observed[size], replicated[size]) > alpha:
+            break
+    return RatioTests(observed, replicated, alpha)

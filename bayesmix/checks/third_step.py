@@ -1,0 +1,107 @@
+"""The third step of a three-step analysis, as estimating equations on arrays.
+
+Rows have been assigned to clusters, with known errors D[true, assigned]. BCH weights each row into every cluster
+by a row of the inverse of D (Bolck, Croon and Hagenaars, 2004). ML treats the assignment as one more indicator of
+the true cluster (Vermunt, 2010). Either way each row gets a share in each cluster, and the equations are the same.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesmix.families.arrays import TINY, Array, softmax
+from bayesmix.families.logit import newton_step
+
+_MOST_STEPS = 5000
+
+
+@dataclass(frozen=True)
+class Relation(ABC):
+    """A model that relates the clusters to `features` (features, rows), with parameters (clusters, ...)."""
+
+    features: Array
+    assigned: Array
+    weights: Array
+    method: str
+
+    @abstractmethod
+    def log_joint(self, beta: Array) -> Array:
+        """Of each cluster and a row's features, up to a constant for the row."""
+
+    @abstractmethod
+    def terms(self, beta: Array, shares: Array) -> Array:
+        """Each row's term (rows, ...) of the estimating equations."""
+
+    @abstractmethod
+    def improve(self, beta: Array, shares: Array) -> Array:
+        """A step toward the equations' root with the shares fixed. `beta` is None at first."""
+
+    def shares(self, beta: Array, errors: Array) -> Array:
+        if self.method == "bch":
+            return np.linalg.inv(errors).T[:, self.assigned]
+        return softmax(self.log_joint(beta) + np.log(np.maximum(errors[:, self.assigned], TINY)), 0)[0]
+
+    def equations(self, beta: Array, errors: Array) -> Array:
+        return self.terms(beta, self.shares(beta, errors)).reshape(len(self.weights), -1)
+
+    def solve(self, errors: Array) -> tuple[Array, bool]:
+        """The root, reached from the uncorrected estimates, and whether the steps settled."""
+        beta = self.improve(None, np.eye(len(errors))[:, self.assigned])
+        for _ in range(_MOST_STEPS):
+            beta, last = self.improve(beta, self.shares(beta, errors)), beta
+            if np.abs(beta - last).max() < 1e-8:
+                break
+        return beta, bool(np.abs(beta - last).max() < 1e-5)
+
+
+class Regression(Relation):
+    """A multinomial logit of the cluster on covariates. The parameters are against the first cluster."""
+
+    def log_joint(self, beta: Array) -> Array:
+        return np.pad(beta, [(1, 0), (0, 0)]) @ self.features
+
+    def terms(self, beta: Array, shares: Array) -> Array:
+        return (shares - softmax(self.log_joint(beta), 0)[0]).T[:, 1:, None] * self.features.T[:, None]
+
+    def improve(self, beta: Array, shares: Array) -> Array:
+        if beta is None:
+            return np.zeros((len(shares) - 1, len(self.features)))
+        probabilities = softmax(self.log_joint(beta), 0)[0][1:]
+        gradient = (shares[1:] - probabilities) * self.weights @ self.features.T
+        return beta + newton_step(probabilities, self.features, self.weights, gradient, 1e-9)
+
+
+class Outcome(Relation):
+    """The parameters are each cluster's proportion, and then the means of the features in it."""
+
+    def terms(self, beta: Array, shares: Array) -> Array:
+        deviations = shares.T[..., None] * (self.features.T[:, None] - beta[:, 1:])
+        return np.concatenate([(shares.T - beta[:, 0])[..., None], deviations], -1)
+
+    def improve(self, beta: Array, shares: Array) -> Array:
+        sizes = shares @ self.weights + TINY
+        return np.column_stack([sizes / sizes.sum(), shares * self.weights @ self.features.T / sizes[:, None]])
+
+
+class NumericOutcome(Outcome):
+    """Features y and y squared. Only ML takes y to be normal within a cluster."""
+
+    def log_joint(self, beta: Array) -> Array:
+        proportion, mean, square = np.split(beta, 3, 1)
+        variance = np.maximum(square - mean**2, 1e-4)
+        return np.log(np.maximum(proportion, TINY)) - (np.log(variance) + (self.features[0] - mean) ** 2 / variance) / 2
+
+
+class CategoricalOutcome(Outcome):
+    """One-hot features."""
+
+    def log_joint(self, beta: Array) -> Array:
+        return np.log(np.maximum(beta[:, :1] * (beta[:, 1:] @ self.features), TINY))
+
+
+def jacobian(function: Callable[[Array], Array], at: Array) -> Array:
+    """By central differences, as (outputs, entries of `at`). These functions are small, smooth and of order 1."""
+    steps = 1e-6 * np.eye(at.size).reshape(at.size, *at.shape)
+    return np.array([np.ravel(function(at + step) - function(at - step)) / 2e-6 for step in steps]).T

@@ -1,0 +1,35 @@
+"""The `bayesmix` command. Heavy libraries load only once a command runs, so that `--help` is quick."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+import bayesmix
+from bayesmix.cli.predicting import predict
+from bayesmix.cli.selecting import select
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(select)
+app.command()(predict)
+
+
+@app.callback(invoke_without_command=True)
+def _root(version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False) -> None:
+    """Find the clusters in a table of numeric and categorical columns, and learn how far to trust them.
+
+    The exit code is 0 on success, 2 for input that cannot be used, and 1 if the system fails.
+    """
+    if version:
+        print(f"bayesmix {bayesmix.__version__}")
+        raise typer.Exit
+
+
+def main() -> None:
+    bayesmix.keep_compiled_code()
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="bayesmix")
+    except (bayesmix.DataError, OSError, MemoryError) as error:
+        print(f"Error: {str(error) or 'There is not enough memory.'}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, bayesmix.DataError) else 1)

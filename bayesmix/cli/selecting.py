@@ -1,0 +1,160 @@
+"""`bayesmix select`."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import bayesmix as bm
+from bayesmix.cli import options as given
+from bayesmix.errors import listing
+
+_columns = partial(given.option, "The columns", metavar="COLUMNS")
+_search = partial(given.option, "The search")
+_further = partial(given.option, "Further analyses")
+
+
+def select(
+    file: Annotated[
+        Path | None, typer.Argument(help="A CSV, TSV, Excel, SPSS, Stata or Parquet file. Without one, the penguins.")
+    ] = None,
+    k: Annotated[
+        str, typer.Option("--k", metavar="RANGE", help="The numbers of clusters to try: 1-8, or 2,4-6.")
+    ] = "1-8",
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The folder for the results. By default NAME-clusters.")
+    ] = None,
+    criterion: Annotated[
+        str, typer.Option(metavar="NAME", help="What chooses K: BIC, AIC3, ICL-BIC, SABIC and so on.")
+    ] = "BIC",
+    columns: Annotated[
+        list[str] | None, _columns("Those to model: a,b,c. By default all but identifiers, dates and free text.")
+    ] = None,
+    exclude: Annotated[list[str] | None, _columns("Those to leave out.")] = None,
+    types: Annotated[
+        list[str] | None, _columns("normal, categorical, poisson or hurdle.", metavar="COLUMN=TYPE")
+    ] = None,
+    missing: Annotated[
+        list[str] | None, _columns("Codes that mean missing: -99,-98 or age=999.", metavar="CODES")
+    ] = None,
+    frequencies: Annotated[str | None, _columns("How many times each row counts.", metavar="COLUMN")] = None,
+    weights: Annotated[str | None, _columns("Survey weights.", metavar="COLUMN")] = None,
+    variance: Annotated[str, _columns("Across the clusters.", metavar="varying|equal")] = "varying",
+    correlated: Annotated[
+        list[str] | None, _columns("A group with a full covariance. Repeat it for each group.")
+    ] = None,
+    covariates: Annotated[list[str] | None, _columns("Those that predict membership within the model.")] = None,
+    prior: Annotated[bool, _search("Find the posterior mode under the default prior.", "--prior")] = False,
+    starts: Annotated[int | None, _search("Random starts for each K. By default an adaptive search.")] = None,
+    tol: Annotated[float, _search("EM stops when a step gains less than this.")] = 1e-6,
+    seed: Annotated[int, _search("Seeds everything random.")] = 0,
+    posterior: Annotated[
+        bool, _further("Cross-check K against the posterior and the assumptions.", "--posterior")
+    ] = False,
+    blrt: Annotated[bool, _further("Bootstrap likelihood-ratio tests.", "--blrt")] = False,
+    calibrate: Annotated[bool, _further("Simulate how often each criterion is right here.", "--calibrate")] = False,
+    standard_errors: Annotated[bool, _further("Standard errors and intervals.", "--standard-errors")] = False,
+    residuals: Annotated[bool, _further("Bivariate residuals.", "--residuals")] = False,
+    compare: Annotated[
+        bool, _further("Rank equal against varying variances, with and without the groups.", "--compare")
+    ] = False,
+    predictors: Annotated[
+        list[str] | None, _further("Covariates for a three-step analysis.", metavar="COLUMNS")
+    ] = None,
+    outcomes: Annotated[
+        list[str] | None, _further("Distal outcomes for a three-step analysis.", metavar="COLUMNS")
+    ] = None,
+    correction: Annotated[
+        str | None, _further("By default ML for predictors and BCH for outcomes.", metavar="bch|ml")
+    ] = None,
+    sheet: given.Sheet = None,
+    separator: given.Separator = None,
+    decimal: given.Decimal = None,
+    encoding: given.Encoding = None,
+) -> None:
+    """Choose the number of clusters in a file, and write a report, the tables and the model."""
+    from tqdm import tqdm
+
+    from bayesmix.table.schema import require
+
+    ks, out = given.sizes(k), out or Path(f"{file.stem if file else 'penguins'}-clusters")
+    _check_folder(out, file)
+    frame = given.read(file, sheet, separator, decimal, encoding) if file else bm.datasets.penguins()
+    listed = partial(given.names, columns=frame.columns)
+    external = [*listed(predictors), *listed(outcomes)]
+    require(frame, [*listed(exclude), *external], "named in an option")
+    kinds, codes = given.column_types(types, frame.columns), given.missing_codes(missing, frame.columns)
+    described: dict[str, Any] = {
+        "columns": listed(columns) or None,
+        "exclude": [*listed(exclude), *external],
+        "types": kinds,
+        "missing": codes,
+        "frequencies": frequencies,
+        "weights": weights,
+        "covariates": listed(covariates),
+    }
+    searched: dict[str, Any] = {"prior": bm.Prior() if prior else None, "starts": starts, "tol": tol, "seed": seed}
+    fitted = partial(bm.select, frame, ks, criterion=criterion, **described, **searched)
+    groups = [listed([group]) for group in correlated or ()]
+
+    def structures() -> Any:
+        choices = {"": [], ", correlated": groups} if groups else {"": []}
+        return bm.compare(
+            {v + label: fitted(variance=v, correlated=g) for v in ("varying", "equal") for label, g in choices.items()},
+            criterion=criterion,
+        )
+
+    further: dict[str, tuple[bool, Callable[[], Any]]] = {
+        "cross_check": (posterior, lambda: bm.cross_check(selection, seed=seed)),
+        "blrt": (blrt, lambda: bm.blrt(selection, seed=seed)),
+        "calibrate": (calibrate, lambda: bm.calibrate(selection, seed=seed)),
+        "compare": (compare, structures),
+        "standard_errors": (standard_errors, lambda: bm.standard_errors(selection.best)),
+        "residuals": (residuals, lambda: bm.residuals(selection.best, seed=seed)),
+        "three_step": (
+            bool(external),
+            lambda: bm.three_step(
+                selection.best, listed(predictors), listed(outcomes), method=correction, types=kinds, missing=codes
+            ),
+        ),
+    }
+    steps = {name: run for name, (wanted, run) in further.items() if wanted}
+    with tqdm(
+        total=len(steps) + 2,
+        desc="Fitting",
+        leave=False,
+        disable=None,
+        bar_format="{desc}: {bar} {n}/{total} [{elapsed}]",
+    ) as bar:
+        selection = fitted(variance=variance, correlated=groups)
+        bar.write(f"{selection.schema}\n\n{selection}\n")
+        results = {}
+        for name, run in steps.items():
+            bar.update()
+            bar.set_description_str(name.replace("_", " ").capitalize())
+            results[name] = run()
+            bar.write(_shown(results[name]))
+        bar.update()
+        bar.set_description_str("Writing")
+        bm.report.write(bm.report.Analysis(selection, file.name if file else "the penguins", **results), out)
+    print(f"The report is {out / 'report.html'}, with the tables and the model beside it.")
+
+
+def _shown(result: Any) -> str:
+    from bayesmix.fitting.display import Displayed, as_text
+
+    return f"{result if isinstance(result, Displayed) else as_text(result.head(12))}\n"
+
+
+def _check_folder(out: Path, file: Path | None) -> None:
+    """Refuse, before any work, a folder in which the results would replace something other than earlier results."""
+    from bayesmix.report.analysis import file_names
+
+    if not next(path for path in (out, *out.absolute().parents) if path.exists()).is_dir():
+        raise bm.DataError(f"--out must be a folder, and {out} is a file or lies under one.")
+    given.refuse_to_overwrite([file], [out / name for name in file_names()])
+    present = [name for name in file_names() if (out / name).exists()]
+    if present and not ("model.json" in present and b'"bayesmix model"' in (out / "model.json").read_bytes()[:100]):
+        raise bm.DataError(f"{out} holds {listing(present)}, but no earlier result of bayesmix. Choose another --out.")

@@ -1,0 +1,113 @@
+"""Membership that depends on covariates: latent class regression."""
+
+from typing import Self
+
+import numpy as np
+
+from bayesmix.families.arrays import IMPOSSIBLE, Array, Parameters, namespace, normalise, pytree, softmax, static
+from bayesmix.families.base import Site
+from bayesmix.families.membership import Membership
+from bayesmix.families.prior import Prior
+
+_LONGEST_STEP = 1.0  # in any standardised coefficient
+
+
+def _terms(covariates: Array, levels: tuple[int, ...]) -> Array:
+    """Numbers as they are, and an indicator of each level but the first. NaN stays NaN."""
+    xp = namespace(covariates)
+    blocks = [
+        (x == np.arange(1, count)[:, None]) + 0 * x if count else x[None]
+        for x, count in zip(covariates, levels, strict=True)
+    ]
+    return xp.concatenate(blocks)
+
+
+def newton_step(probabilities: Array, design: Array, weights: Array, gradient: Array, ridge: Array) -> Array:
+    """The capped Newton step (..., clusters, terms) of a multinomial logit with this gradient."""
+    xp, (k, p) = namespace(probabilities, design), gradient.shape[-2:]
+    scores = probabilities[..., None, :] * design
+    flat = scores.reshape(*scores.shape[:-3], k * p, -1)
+    own = xp.einsum("...kpn,qn,kl->...kplq", scores, design * weights, np.eye(k), optimize=True).reshape(
+        *flat.shape[:-1], -1
+    )
+    information = own - (flat * weights) @ flat.swapaxes(-1, -2) + ridge * np.eye(k * p)
+    step = xp.linalg.solve(information, gradient.reshape(*flat.shape[:-1], 1)).reshape(gradient.shape)
+    return step / xp.maximum(xp.abs(step).max((-2, -1), keepdims=True) / _LONGEST_STEP, 1.0)
+
+
+@pytree
+class Logit(Membership):
+    """A multinomial logit on standardised terms. Every cluster has coefficients, and only their differences count.
+
+    The normaliser is the same in every cluster, so the covariates enter the E-step as features like any other.
+    """
+
+    conjugate = False
+    centre: Array
+    scale: Array
+    levels: tuple[int, ...] = static()  # of each covariate, or 0 for a numeric one
+
+    @classmethod
+    def build(cls, columns: Array, levels: tuple[int, ...], values: Array, weights: Array) -> Self:
+        terms = _terms(values[columns], levels)
+        centre = np.average(terms, 1, weights)
+        sd = np.sqrt(np.average((terms - centre[:, None]) ** 2, 1, weights))
+        return cls(columns, centre, np.where(sd > 0, sd, 1.0), levels)
+
+    @property
+    def width(self) -> int:
+        return 1 + len(self.centre)
+
+    def n_parameters(self, k: int) -> int:
+        return (k - 1) * self.width
+
+    def features(self, values: Array) -> Array:
+        """A missing covariate, which only a row being scored can have, stands at its mean."""
+        terms = (_terms(values[self.columns], self.levels) - self.centre[:, None]) / self.scale[:, None]
+        xp = namespace(terms)
+        return xp.concatenate([xp.ones((1, terms.shape[1])), xp.nan_to_num(terms)])
+
+    def natural(self, parameters: Parameters) -> Array:
+        return parameters["coefficients"]
+
+    def probabilities(self, coefficients: Array, design: Array, active: Array) -> tuple[Array, Array]:
+        return softmax(
+            namespace(coefficients, design, active).where(active[..., None], coefficients @ design, IMPOSSIBLE), -2
+        )
+
+    def log_normaliser(self, parameters: Parameters, values: Array, active: Array) -> Array:
+        return self.probabilities(parameters["coefficients"], self.features(values), active)[1]
+
+    def mode(
+        self, statistics: Array, previous: Parameters, prior: Prior | None, active: Array, rows: tuple[Array, Array]
+    ) -> Parameters:
+        xp = namespace(statistics)
+        if not previous:
+            log_sizes = xp.log(normalise(statistics[..., 0]))
+            intercepts = (
+                log_sizes - (log_sizes * active).sum(-1, keepdims=True) / active.sum(-1, keepdims=True)
+            ) * active
+            return {"coefficients": intercepts[..., None] * (np.arange(self.width) == 0)}
+        coefficients, design, weights = previous["coefficients"], self.features(rows[0]), rows[1]
+        precision = prior.coefficient_sd**-2 if prior else 0.0
+        for _ in range(2):
+            probabilities = self.probabilities(coefficients, design, active)[0]
+            gradient = statistics - probabilities @ (design * weights).T - precision * coefficients
+            coefficients += newton_step(probabilities, design, weights, gradient, precision + 1e-8 * weights.sum())
+        return {"coefficients": coefficients}
+
+    def declare(self, site: Site, prior: Prior, active: Array) -> Parameters:
+        from numpyro.distributions import Normal
+
+        return {
+            "coefficients": site("coefficients", Normal(0.0, prior.coefficient_sd).expand((len(active), self.width)))
+        }
+
+    def free(self, parameters: Parameters, sizes: Array) -> Parameters:
+        return {"coefficients": np.broadcast_to(np.arange(len(sizes))[:, None] > 0, parameters["coefficients"].shape)}
+
+    def contrasts(self, parameters: Parameters) -> Array:
+        """The log-odds of each later cluster against the first, in the user's units: (..., clusters - 1, terms)."""
+        differences = parameters["coefficients"][..., 1:, :] - parameters["coefficients"][..., :1, :]
+        slopes = differences[..., 1:] / self.scale
+        return namespace(slopes).concatenate([differences[..., :1] - (slopes @ self.centre)[..., None], slopes], -1)

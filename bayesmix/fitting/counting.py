@@ -1,0 +1,134 @@
+"""`posterior_k`: the posterior over the number of clusters."""
+
+from dataclasses import dataclass, replace
+from typing import Unpack
+
+import numpy as np
+import pandas as pd
+
+from bayesmix.errors import DataError, check_limit, check_whole, listing
+from bayesmix.families.prior import Prior
+from bayesmix.fitting.display import Block, Displayed
+from bayesmix.fitting.sampling import conjugate_rows
+from bayesmix.inference import gibbs
+from bayesmix.inference.blocks import spare_width
+from bayesmix.inference.starts import random_centres
+from bayesmix.inference.telescoping import Telescoping, conditional_of_k
+from bayesmix.table.rows import Table
+from bayesmix.table.prepare import TableOptions
+from bayesmix.table.prepare import prepare
+
+_MOST_DISTANCE = 0.15
+_EXTENSIONS = 2
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PosteriorK(Displayed):
+    """The posterior over the number of clusters that hold rows."""
+
+    draws: np.ndarray  # (chains, draws); the first half of the chains started from one cluster, the rest from max_k
+    max_k: int
+
+    def _shares(self, draws: np.ndarray) -> pd.Series:
+        counts = np.bincount(draws.ravel(), minlength=self.max_k + 1)[1:]
+        return pd.Series(counts / draws.size, pd.RangeIndex(1, self.max_k + 1, name="k"), name="probability")
+
+    @property
+    def probabilities(self) -> pd.Series:
+        return self._shares(self.draws)
+
+    @property
+    def mode(self) -> int:
+        return int(self.probabilities.idxmax())
+
+    def credible_set(self, probability: float = 0.95) -> list[int]:
+        """The fewest K that hold this much probability."""
+        if not 0 < probability <= 1:
+            raise DataError(f"probability must lie between 0 and 1, not {probability!r}.")
+        ranked = self.probabilities.sort_values(ascending=False, kind="stable")
+        return sorted(ranked.index[: np.searchsorted(ranked.cumsum(), probability - 1e-12) + 1].tolist())
+
+    @property
+    def by_start(self) -> pd.DataFrame:
+        """The probabilities from the chains that started at each end."""
+        below, above = np.split(self.draws, 2)
+        return pd.DataFrame({"from below": self._shares(below), "from above": self._shares(above)})
+
+    @property
+    def disagreement(self) -> float:
+        """The total variation distance between the two ends' chains: 0 if they agree, 1 if they never meet."""
+        return float(self.by_start.diff(axis=1).iloc[:, 1].abs().sum() / 2)
+
+    @property
+    def converged(self) -> bool:
+        return self.disagreement <= _MOST_DISTANCE
+
+    @property
+    def notes(self) -> list[str]:
+        notes = []
+        if not self.converged:
+            notes.append(
+                f"The chains from below and from above disagree (distance {self.disagreement:.2f}), so these "
+                "probabilities are rough. Raise `draws`."
+            )
+        if self.max_k in self.credible_set():
+            notes.append(
+                f"The posterior reaches max_k = {self.max_k}: raise it, or suspect that the model does not fit."
+            )
+        return notes
+
+    def blocks(self) -> list[Block]:
+        table = pd.concat([self.probabilities, self.by_start], axis=1)
+        return [
+            f"The most probable number of clusters is {self.mode}, and the 95% credible set is "
+            f"{{{listing(self.credible_set(), 50)}}}.",
+            table[table["probability"] > 0],
+            self.notes,
+        ]
+
+
+def posterior_k(
+    data: object,
+    *,
+    max_k: int = 12,
+    prior: Prior | None = None,
+    draws: int | None = None,
+    seed: int = 0,
+    **options: Unpack[TableOptions],
+) -> PosteriorK:
+    """The posterior over the number of clusters, from two chains started at one cluster and two at `max_k`.
+
+    Args:
+        data: A DataFrame, described by the keywords of `select`.
+        max_k: The most components that the prior allows.
+        prior: The prior of the clusters' parameters. Its `proportions` is not used: here that is 1.
+        draws: The sweeps kept from each chain, after half as many again. By default 2,000, doubled up to
+            twice while the two ends disagree.
+        seed: Seeds the chains.
+    """
+    return count_clusters(prepare(data, **options), max_k, (prior or Prior()).checked(), draws, seed)
+
+
+def count_clusters(table: Table, max_k: int, prior: Prior, draws: int | None, seed: int) -> PosteriorK:
+    """The work of `posterior_k` on a prepared table."""
+    check_whole("max_k", max_k, 2)
+    check_limit("clusters", max_k, "Lower `max_k`.")
+    check_whole("draws", 1 if draws is None else draws)
+    check_whole("seed", seed, 0)
+    values = conjugate_rows(table, "The posterior over K")
+    n, width, rng = values.shape[1], spare_width(max_k), np.random.default_rng(seed)
+    features = table.mixture.features(values[:, rng.permutation(n)[:4096]]).T
+    starts = np.zeros((4, width, table.mixture.width))
+    starts[:2, 0] = n * features.mean(0)
+    starts[2:, :max_k] = n / max_k * random_centres(features, np.ones(len(features)), 2, max_k, rng)
+    sampler = Telescoping.on(table.mixture, prior, values, starts[0])
+    sampler = replace(sampler, conditional=conditional_of_k(n, max_k, width))
+
+    length = draws or 2000
+    state, _ = gibbs.run(sampler, sampler.state_at(starts, gibbs.key_from(seed)), -(-length // 2))
+    for extension in range(1 if draws else 1 + _EXTENSIONS):
+        state, filled = gibbs.run(sampler, state, length * 2**extension)
+        filled.flags.writeable = False
+        if (result := PosteriorK(filled, int(max_k))).converged:
+            break
+    return result

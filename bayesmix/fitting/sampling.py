@@ -1,0 +1,170 @@
+"""`sample`: the posterior at a fit's K."""
+
+import warnings
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesmix.errors import DataError, check_whole
+from bayesmix.families.mixture import Theta
+from bayesmix.families.prior import Prior
+from bayesmix.fitting.estimation import with_rows
+from bayesmix.fitting.result import Fit
+from bayesmix.inference import gibbs
+from bayesmix.inference.blocks import spare_width
+from bayesmix.inference.draws import nuts, relabel
+from bayesmix.inference.model import mixture_model
+from bayesmix.table.rows import Table
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+_MOST_R_HAT = 1.01
+_LEAST_ESS = 400
+_MOST_THINNING = 32
+
+
+def prior_of(fit: Fit, prior: Prior | None) -> Prior:
+    """The prior given, or else the fit's own, or else the default."""
+    return (prior or fit.settings.prior or Prior()).checked()
+
+
+def conjugate_rows(table: Table, purpose: str) -> np.ndarray:
+    """The values with each row repeated by its frequency, if Gibbs sampling applies to the table's model."""
+    if not table.mixture.membership.conjugate:
+        raise DataError(
+            f"{purpose} needs a conjugate model, and one with covariates is not. Choose K without the covariates; "
+            "`sample` then runs NUTS on the model with them."
+        )
+    return table.values[:, table.repeats(purpose)]
+
+
+def gibbs_kernel(fit: Fit, *, prior: Prior | None = None, data: object = None) -> gibbs.Gibbs:
+    """The Gibbs sampler of a fit's model, for `numpyro.infer.MCMC`. Its draws are not relabelled."""
+    values = conjugate_rows(with_rows(fit, data).rows(), "Gibbs sampling")
+    return gibbs.Gibbs.on(fit.mixture, prior_of(fit, prior), values, fit.optimum.statistics)
+
+
+def chains_at(
+    sampler: gibbs.Gibbs, statistics: np.ndarray, width: int, chains: int, seed: int
+) -> tuple[gibbs.Gibbs, gibbs.State]:
+    """A sampler that carries `width` clusters, and its chains at a fit's statistics."""
+    start = np.pad(statistics, [(0, width - len(statistics)), (0, 0)])
+    start[: len(statistics), 0] += 1e-9  # a cluster that EM emptied is still one of the K
+    state = sampler.state_at(np.broadcast_to(start, (chains, *start.shape)), gibbs.key_from(seed, len(statistics)))
+    return replace(sampler, start=start), state
+
+
+def convergence(posterior: "xr.Dataset") -> tuple[float, float]:
+    """The largest rank-normalised R-hat and the smallest bulk effective sample size."""
+    from arviz_stats.base import array_stats
+
+    flat = np.concatenate([array.values.reshape(*array.shape[:2], -1) for array in posterior.values()], -1)
+    flat = flat[..., np.ptp(flat, (0, 1)) > 0]
+    r_hat = array_stats.rhat(flat, chain_axis=0, draw_axis=1).max() if len(flat) > 1 else 1.0
+    return float(r_hat), float(array_stats.ess(flat, chain_axis=0, draw_axis=1).min())
+
+
+def _has_converged(r_hat: float, ess: float) -> bool:
+    return r_hat <= _MOST_R_HAT and ess >= _LEAST_ESS
+
+
+def _by_gibbs(fit: Fit, prior: Prior, chains: int, warmup: int, draws: int, thin: int | None, seed: int) -> Theta:
+    from bayesmix.fitting import trees
+
+    sampler, state = chains_at(gibbs_kernel(fit, prior=prior), fit.optimum.statistics, spare_width(fit.k), chains, seed)
+    state, _ = gibbs.run(sampler, state, warmup)
+    step = thin or 1
+    while True:
+        state, raw = gibbs.run(sampler, state, draws, step)
+        theta = relabel(fit.mixture, raw, state.active[0], fit.optimum.statistics)
+        if thin or step >= _MOST_THINNING or _has_converged(*(found := convergence(trees.posterior(fit, theta)))):
+            return theta
+        step = min(step * (4 if found[1] < _LEAST_ESS / 2 else 2), _MOST_THINNING)
+
+
+def _inside(fit: Fit) -> Theta:
+    """A point near the fit that is on no boundary, from which NUTS can start."""
+    previous = {"membership": fit.theta["membership"]}
+    theta = fit.mixture.mode(
+        fit.optimum.statistics, previous, Prior(levels=2.0, count_shape=2.0), np.ones(fit.k, bool), fit.rows().distinct
+    )
+    return {part: own | {"spread": 2 * own["spread"]} if "spread" in own else own for part, own in theta.items()}
+
+
+def sample(
+    fit: Fit,
+    *,
+    sampler: str | None = None,
+    prior: Prior | None = None,
+    chains: int = 4,
+    draws: int = 1000,
+    warmup: int = 500,
+    thin: int | None = None,
+    log_likelihood: bool | None = None,
+    predictive: bool = False,
+    seed: int = 0,
+    data: object = None,
+) -> "xr.DataTree":
+    """Sample the posterior at a fit's K, with the fit's cluster numbers and the user's names and units.
+
+    The chains start at the fit. A warning says what to do if they do not converge.
+
+    Args:
+        fit: The model and its table.
+        sampler: "gibbs" or "nuts". By default Gibbs, wherever the model is conjugate.
+        prior: By default the fit's prior, or else `Prior()`.
+        chains: The number of chains.
+        draws: The draws kept from each chain.
+        warmup: The steps discarded first.
+        thin: Gibbs keeps one sweep in this many. By default it grows, up to 32, until R-hat is at most 1.01
+            and the effective sample size at least 400.
+        log_likelihood: Whether to store each row's log-likelihood, which `az.loo` needs. By default it is
+            stored up to 25 million values. `bm.loo` needs no such storage.
+        predictive: Whether to add a new table for each draw, for ArviZ's predictive plots.
+        seed: Seeds the chains.
+        data: The table, for a loaded fit.
+    """
+    import xarray as xr
+
+    from bayesmix.fitting import trees
+
+    for name, value, least in (("chains", chains, 1), ("draws", draws, 4), ("warmup", warmup, 1), ("seed", seed, 0)):
+        check_whole(name, value, least)
+    check_whole("thin", 1 if thin is None else thin)
+    fit, prior = with_rows(fit, data), prior_of(fit, prior)
+    table = fit.rows()
+    repeats = table.repeats("Posterior sampling")
+    groups: dict[str, Any] = {}
+    if (sampler := sampler or ("gibbs" if fit.mixture.membership.conjugate else "nuts")) == "gibbs":
+        theta = _by_gibbs(fit, prior, chains, warmup, draws, thin, seed)
+    elif sampler == "nuts":
+        model = mixture_model(fit.mixture, prior, fit.k, *table.distinct)
+        raw, diverging = nuts(model, _inside(fit), chains, warmup, draws, seed)
+        theta = relabel(fit.mixture, raw, np.ones(fit.k, bool), fit.optimum.statistics)
+        groups["sample_stats"] = trees.sample_stats(diverging)
+    else:
+        raise DataError(f"sampler must be 'gibbs' or 'nuts', not {sampler!r}.")
+
+    groups["posterior"] = trees.posterior(fit, theta)
+    r_hat, ess = convergence(groups["posterior"])
+    groups["posterior"].attrs |= {"sampler": sampler, "largest_r_hat": r_hat, "smallest_ess": ess}
+    if not _has_converged(r_hat, ess):
+        warnings.warn(
+            f"The chains have not converged: the largest R-hat is {r_hat:.3f} and the smallest effective sample size "
+            f"{ess:.0f}. Raise `draws` or `thin`. If that does not help, {fit.k} clusters are probably more than the "
+            "table supports: see `cross_check`.",
+            stacklevel=2,
+        )
+    if log_likelihood or (log_likelihood is None and chains * draws * len(repeats) <= trees.MOST_STORED):
+        groups["log_likelihood"] = trees.log_likelihood(fit, theta, repeats)
+    elif log_likelihood is None:
+        warnings.warn(
+            "The pointwise log-likelihood would take over 200 MB, and was not stored. `bm.loo` works without it. Pass "
+            "log_likelihood=True to store it for `az.loo`, or False to silence this.",
+            stacklevel=2,
+        )
+    if predictive:
+        groups |= trees.predictive(fit, theta, repeats, seed)
+    return xr.DataTree.from_dict(groups)

@@ -1,0 +1,75 @@
+"""Derivatives of a mixture by automatic differentiation, in the entries of its parameters laid end to end."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.flatten_util import ravel_pytree
+
+from bayesmix.families.arrays import Array
+from bayesmix.families.logit import Logit
+from bayesmix.families.mixture import Mixture, Theta
+from bayesmix.inference.runtime import kernel
+
+_ROWS = 512
+
+
+class Derivatives(NamedTuple):
+    """Of some rows. The last axis of each runs over the entries of theta."""
+
+    scores: Array  # (rows, entries)
+    hessian: Array  # of the weighted log-likelihood
+    crossed: Array  # of responsibilities @ (weights * marks)', as (clusters, marks, entries)
+
+
+def _moved(mixture: Mixture, theta: Theta, flat: Array) -> Theta:
+    moved = ravel_pytree(theta)[1](flat)
+    return {part.name: part.constrain(moved[part.name]) for part in mixture.parts}
+
+
+@kernel()
+def _of_block(mixture: Mixture, theta: Theta, values: Array, weights: Array, marks: Array) -> Derivatives:
+    def total(flat: Array) -> tuple[Array, tuple[Array, Array]]:
+        responsibilities, fitted = mixture.posterior(_moved(mixture, theta, flat), values)
+        return fitted @ weights, (fitted, responsibilities @ (weights * marks).T)
+
+    flat = ravel_pytree(theta)[0]
+    _, along = jax.linearize(jax.grad(total, has_aux=True), flat)
+    hessian, (scores, crossed) = jax.lax.map(along, jnp.eye(len(flat)), batch_size=16)
+    return Derivatives(scores.T, hessian, jnp.moveaxis(crossed, 0, -1))
+
+
+def differentiate(
+    mixture: Mixture, theta: Theta, values: Array, weights: Array, marks: Array
+) -> Iterator[tuple[slice, Derivatives]]:
+    """The derivatives of one block of rows at a time. `marks` is any (marks, rows) array, held fixed."""
+    for start in range(0, len(weights), _ROWS):
+        rows = slice(start, min(start + _ROWS, len(weights)))
+        count = rows.stop - start
+        picked = np.arange(start, start + _ROWS).clip(max=rows.stop - 1)
+        block = _of_block(
+            mixture, theta, values[:, picked], weights[picked] * (np.arange(_ROWS) < count), marks[:, picked]
+        )
+        yield rows, block._replace(scores=block.scores[:count])
+
+
+@kernel()
+def reported(mixture: Mixture, theta: Theta, order: Array) -> tuple[Array, Array]:
+    """The membership's estimates and then the profiles, flat and in the user's units, with their Jacobian."""
+
+    def estimates(flat: Array) -> Array:
+        moved, membership = _moved(mixture, theta, flat), mixture.membership
+        own = moved["membership"]
+        first = membership.contrasts(own).T if isinstance(membership, Logit) else own["proportions"]
+        return jnp.concatenate([first.ravel(), mixture.profile(moved, order).T.ravel()])
+
+    flat = ravel_pytree(theta)[0]
+    return estimates(flat), jax.jacfwd(estimates)(flat)
+
+
+def free_entries(mixture: Mixture, theta: Theta, sizes: Array) -> Array:
+    """A mask of the entries that are free parameters and off the boundary."""
+    masks = {part.name: part.free(theta[part.name], sizes) for part in mixture.parts}
+    return np.concatenate([mask.ravel() for mask in jax.tree.leaves(masks)])

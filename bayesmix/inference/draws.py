@@ -1,0 +1,62 @@
+"""What is done with posterior draws as arrays: NUTS, relabelling, and the pointwise log-likelihood."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from bayesmix.families.arrays import Array
+from bayesmix.families.mixture import Mixture, Theta, as_sites, from_sites, reorder
+from bayesmix.inference.runtime import kernel
+
+_ROWS = 256
+
+
+def nuts(
+    model: Callable[..., Any], start: Theta, chains: int, warmup: int, draws: int, seed: int
+) -> tuple[Theta, Array]:
+    """Draws as (chains, draws, ...), and which of them diverged."""
+    from numpyro.infer import MCMC, NUTS, init_to_value
+
+    with jax.enable_x64(True):
+        sampler = NUTS(model, init_strategy=init_to_value(values=as_sites(start)))
+        mcmc = MCMC(
+            sampler,
+            num_warmup=warmup,
+            num_samples=draws,
+            num_chains=chains,
+            chain_method="sequential",
+            progress_bar=False,
+        )
+        mcmc.run(jax.random.key(seed))
+        sites, extra = jax.device_get((mcmc.get_samples(True), mcmc.get_extra_fields(True)))
+    return from_sites(sites), extra["diverging"]
+
+
+def relabel(mixture: Mixture, draws: Theta, active: Array, pivot: Array) -> Theta:
+    """Give each draw the cluster order of a fit, whose statistics are `pivot`, and drop the spare clusters.
+
+    The order minimises the Kullback-Leibler divergence of the draw's responsibilities from the fit's
+    (Stephens, 2000). That is an assignment problem in the statistics, and needs no pass over the rows.
+    """
+
+    def orders(chain: int) -> list[Array]:
+        natural = mixture.natural(jax.tree.map(lambda array: array[chain], draws), active)[:, : len(pivot)]
+        return [linear_sum_assignment(match, maximize=True)[1] for match in pivot @ natural.swapaxes(1, 2)]
+
+    return reorder(draws, np.array([orders(chain) for chain in range(len(jax.tree.leaves(draws)[0]))]))
+
+
+@kernel()
+def _pointwise(mixture: Mixture, draws: Theta, active: Array, values: Array) -> Array:
+    return jax.lax.map(lambda theta: mixture.posterior(theta, values, active)[1], draws, batch_size=10)
+
+
+def pointwise(mixture: Mixture, draws: Theta, active: Array, values: Array) -> Iterator[Array]:
+    """Each row's log-likelihood under draws (draws, ...), as (draws, rows) for one block of rows at a time."""
+    for start in range(0, values.shape[1], _ROWS):
+        block = values[:, start : start + _ROWS]
+        padded = np.pad(block, [(0, 0), (0, _ROWS - block.shape[1])], constant_values=np.nan)
+        yield _pointwise(mixture, draws, active, padded)[:, : block.shape[1]]

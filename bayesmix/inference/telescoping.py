@@ -1,0 +1,70 @@
+"""The sampler over K: a mixture of finite mixtures, by telescoping.
+
+Frühwirth-Schnatter, Malsiner-Walli and Grün (2021), "Generalized mixtures of finite mixtures and telescoping
+sampling". Each sweep draws the number of components given the partition, and adds or drops empty ones.
+"""
+
+from functools import partial
+from typing import ClassVar
+
+import jax
+import numpy as np
+from scipy.special import betaln, gammaln
+
+from bayesmix.families.arrays import Array, log_gamma_integral, pytree
+from bayesmix.families.mixture import Theta
+from bayesmix.inference.gibbs import Gibbs, State
+from bayesmix.inference.split_merge import split_or_merge
+
+CONCENTRATION = 1.0
+"""Of the proportions' Dirichlet prior. At 4, a surplus cluster is so slow to empty that chains stick."""
+
+
+def log_prior_of_k(k: Array) -> Array:
+    """K - 1 is beta-negative-binomial(1, 4, 3), which has mean 1 and a long tail."""
+    return betaln(4 + 1, 3 + k - 1) - betaln(4, 3)
+
+
+def conditional_of_k(n: int, max_k: int, width: int) -> Array:
+    """log p(K | partition) up to a constant, with a row for each number of filled clusters. Both count from 1."""
+    k = np.arange(1, width + 1)
+    filled = k[:, None]
+    arrangements = gammaln(k + 1) - gammaln(np.maximum(k - filled, 0) + 1)
+    weight = log_prior_of_k(k) + arrangements + gammaln(CONCENTRATION * k) - gammaln(CONCENTRATION * k + n)
+    return np.where((filled <= k) & (k <= max_k), weight, -np.inf)
+
+
+@pytree
+class Telescoping(Gibbs):
+    """Gibbs in which the number of components is drawn too. Its draws are the number of filled clusters."""
+
+    move_every: ClassVar[int] = 10  # sweeps between split-merge moves, each of which costs about three sweeps
+    conditional: Array = None
+
+    @property
+    def sample_field(self) -> str:
+        return "filled"
+
+    def partition(self, state: State, key: Array) -> tuple[Array, Array, Array]:
+        for_rows, for_move, for_k = jax.random.split(key, 3)
+        allocated = self.allocate(state, for_rows)
+        statistics = jax.lax.cond(
+            state.sweeps % self.move_every == 0,
+            lambda: split_or_merge(
+                self.mixture, self.blocks, allocated, partial(self.log_posterior, state.theta), for_move
+            ),
+            lambda: allocated.statistics,
+        )
+        filled = statistics[..., 0] > 0
+        count = filled.sum(-1)
+        k = 1 + jax.random.categorical(for_k, self.conditional[count - 1])
+        return statistics, filled | ((~filled).cumsum(-1) <= (k - count)[..., None]), CONCENTRATION
+
+    def log_posterior(self, theta: Theta, statistics: Array) -> Array:
+        """Of a partition, up to a constant, given the hyperparameters in `theta`."""
+        sizes, *blocks = self.mixture.split(statistics)
+        families = zip(self.mixture.families, blocks, strict=True)
+        evidence = sum(family.log_evidence(block, theta[family.name], self.prior) for family, block in families)
+        arrangements = jax.nn.logsumexp(self.conditional, 1)[(sizes[..., 0] > 0).sum(-1) - 1]
+        rising = log_gamma_integral(sizes[..., 0] + CONCENTRATION) - gammaln(CONCENTRATION)
+        return evidence + arrangements + rising.sum(-1)

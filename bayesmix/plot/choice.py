@@ -1,0 +1,89 @@
+"""Figures about the choice of K."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from bayesmix.fitting.criteria import criterion_named
+from bayesmix.fitting.selection import Selection
+from bayesmix.plot.canvas import BLUE, GREY, ORANGE, SKY, panels, series_style
+
+if TYPE_CHECKING:
+    from bayesmix.calibration import Calibration
+    from bayesmix.checks.verdict import CrossCheck
+
+
+def _over_k(axis: Axes, title: str) -> None:
+    axis.xaxis.set_major_locator(MaxNLocator(12, integer=True))
+    axis.set_xlabel("Number of clusters")
+    axis.set_title(title, loc="left", fontsize=10)
+    axis.grid(axis="y", alpha=0.3)
+
+
+def _draw_criteria(axis: Axes, selection: Selection, names: Iterable[str] | None) -> None:
+    scores, choices = selection.scores, selection.choices
+    shown = dict.fromkeys(map(criterion_named, names or [selection.criterion, "BIC", "AIC3", "ICL-BIC", "SABIC"]))
+    for index, name in enumerate(name for name in shown if name in choices):
+        axis.plot(
+            scores[name] - scores[name].min(), label=f"{name}: {choices[name]}", markersize=5, **series_style(index)
+        )
+    axis.set_yscale("symlog", linthresh=10, linscale=0.6)
+    axis.yaxis.set_major_formatter("{x:,.0f}")
+    axis.set(ylabel="Distance from the best K", ylim=(-1, None))
+    axis.legend(frameon=False, fontsize=9)
+    _over_k(axis, "Criteria (lowest is chosen)")
+
+
+def criteria(selection: Selection, names: Iterable[str] | None = None) -> Figure:
+    """Each criterion's distance from its own minimum over K, with the penalty for tiny clusters."""
+    figure, (axis,) = panels(1, 1, (6.4, 3.8))
+    _draw_criteria(axis, selection, names)
+    return figure
+
+
+def cross_check(check: "CrossCheck") -> Figure:
+    """The criteria, the posterior over K under each prior, and LOO, under the verdict."""
+    figure, (left, middle, right) = panels(1, 3, (11, 3.7))
+    _draw_criteria(left, check.selection, None)
+    table = check.table
+    for offset, (name, colour) in enumerate({"tighter prior": SKY, "posterior": BLUE, "looser prior": ORANGE}.items()):
+        label = "main prior" if name == "posterior" else name
+        middle.bar(table.index + 0.27 * (offset - 1), table[name], 0.27, color=colour, label=label)
+    middle.set(ylabel="Probability", ylim=(0, 1.15))
+    middle.legend(frameon=False, fontsize=8, ncols=3, loc="upper center", columnspacing=0.8, handlelength=1)
+    _over_k(middle, "Posterior over K")
+    loo = check.loo.table
+    right.errorbar(loo.index, loo["elpd_diff"], loo["dse"], color=BLUE, marker="o", markersize=4)
+    right.axhline(0, color=GREY, linewidth=1, linestyle=":")
+    right.set_yscale("symlog", linthresh=10)
+    right.yaxis.set_major_formatter("{x:,.0f}")
+    right.set_ylabel("elpd less the best, ± 1 error")
+    _over_k(right, f"LOO (chooses {check.loo.k})")
+    figure.suptitle(check.verdict, x=0.01, ha="left", fontsize=12)
+    return figure
+
+
+def calibration(result: "Calibration", names: Iterable[str] = ("BIC", "AIC3", "ICL-BIC")) -> Figure:
+    """How often each criterion finds the chosen K as the table grows, with 90% intervals."""
+    figure, (axis,) = panels(1, 1, (6.4, 3.8))
+    for index, name in enumerate(map(criterion_named, names)):
+        rates = result.table.loc[result.k].xs(name, level="criterion")
+        bars = np.abs(rates[["lower", "upper"]].to_numpy().T - rates["rate"].to_numpy())
+        axis.errorbar(
+            rates.index * 1.04 ** (index - 1), rates["rate"], bars, label=name, elinewidth=1, **series_style(index)
+        )
+    axis.set(
+        xscale="log",
+        xlabel=f"Rows (the table has {result.n:,})",
+        ylabel=f"K = {result.k} recovered",
+        ylim=(-0.03, 1.03),
+    )
+    axis.set_xticks(rates.index, [f"{n:,}" for n in rates.index])
+    axis.minorticks_off()
+    axis.yaxis.set_major_formatter(PercentFormatter(1))
+    axis.legend(frameon=False)
+    return figure

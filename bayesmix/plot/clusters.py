@@ -1,0 +1,124 @@
+"""Figures of the clusters themselves."""
+
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from bayesmix.families.arrays import TINY
+from bayesmix.fitting.estimation import with_rows
+from bayesmix.fitting.result import Fit
+from bayesmix.fitting.selection import Selection
+from bayesmix.plot.canvas import BLUE, GREY, ORANGE, heat, panels, plain
+
+_SHARES = ("probability", "share")
+
+
+def _contrasts(fit: Fit) -> pd.DataFrame:
+    """The rows of the profile plot: labels, figures, and each cluster's distance from the whole in its sd."""
+    profile, proportions, entries = fit.mixture.profile(fit.theta).T, fit.evidence.proportions, fit.mixture.entries()
+    sd = {entry.column: row for entry, row in zip(entries, profile, strict=True) if entry.parameter == "sd"}
+    rows = []
+    for entry, row in zip(entries, profile, strict=True):
+        name, detail = fit.schema.label(entry)
+        is_share = entry.parameter in _SHARES
+        if entry.parameter in ("sd", "correlation") or (len(fit.schema.columns[entry.column].levels), entry.other) == (
+            2,
+            0,
+        ):
+            continue
+        within = row * (1 - row) if is_share else sd[entry.column] ** 2 if entry.column in sd else row
+        offset = row - proportions @ row
+        spread = np.sqrt(proportions @ (within + offset**2))
+        digits = int(np.clip(2 - np.floor(np.log10(spread + 1e-300) + 0.3), 0, 20))
+        form = ".0%" if is_share else f",.{digits}f" if digits < 6 and np.abs(row).max() < 1e7 else ".3g"
+        label = f"{plain(name, 34)}: {plain(detail, 22)}"
+        rows.append(
+            (label, [f"{value:{form}}" for value in row], offset / (spread + TINY * np.abs(row).max() + 1e-300))
+        )
+    return pd.DataFrame(rows, columns=["label", "texts", "distances"])
+
+
+def profiles(fit: Fit, most: int = 100) -> Figure:
+    """Each cluster's means and shares, shaded by their distance from those of the whole table.
+
+    A column with two levels shows one. Of more than `most` rows, those in which the clusters differ most are kept.
+    """
+    rows = _contrasts(fit)
+    strength = rows["distances"].map(lambda distances: fit.evidence.proportions @ distances**2)
+    shown = rows.loc[strength.nlargest(most).index.sort_values()]
+    width = 0.07 * shown["label"].str.len().max() + 0.62 * fit.k + 0.5
+    figure, (axis,) = panels(1, 1, (max(width, 5.0), 1.5 + 0.22 * len(shown)))
+    mesh = heat(axis, np.stack(shown["distances"]), np.array(shown["texts"].tolist()), "PuOr_r", (-2.5, 2.5))
+    axis.set_xticks(range(fit.k), [f"{cluster}\n{share:.0%}" for cluster, share in fit.proportions.items()], fontsize=9)
+    axis.set_yticks(range(len(shown)), shown["label"], fontsize=8.5)
+    axis.set_title("Cluster, and its share of the rows", fontsize=9)
+    bar = figure.colorbar(
+        mesh, location="bottom", fraction=0.2 / figure.get_figheight(), pad=0.1 / figure.get_figheight(), aspect=25
+    )
+    cut = f"\nThe {most} of {len(rows)} rows that differ most" if len(rows) > most else ""
+    bar.set_label(f"Standard deviations from the whole table{cut}", fontsize=8)
+    bar.ax.tick_params(labelsize=8)
+    return figure
+
+
+def membership(fit: Fit, *, data: object = None) -> Figure:
+    """How sure the assignments are: for each cluster, the probability that its rows have of belonging to it."""
+    values, weights = with_rows(fit, data).rows().distinct
+    responsibilities = fit.mixture.responsibilities(fit.theta, values)
+    assigned, certainty = responsibilities.argmax(0), responsibilities.max(0)
+    columns = min(fit.k, 4 if fit.k > 6 else 3)
+    rows = -(-fit.k // columns)
+    figure, axes = panels(rows, columns, (max(2.2 * columns, 4), 0.6 + 1.6 * rows), sharex=True, sharey=True)
+    for cluster, axis in enumerate(axes):
+        own = assigned == cluster
+        axis.set_visible(cluster < fit.k)
+        axis.hist(
+            certainty[own].clip(max=1),
+            np.linspace(0, 1, 21),
+            weights=weights[own] / (weights[own].sum() + TINY),
+            color=BLUE,
+        )
+        mean = f"mean {np.average(certainty[own], weights=weights[own]):.2f}" if own.any() else "no rows"
+        axis.set_title(f"Cluster {cluster + 1}: {mean}", loc="left", fontsize=9)
+        axis.yaxis.set_major_formatter(PercentFormatter(1))
+    figure.supxlabel("Probability of the assigned cluster", fontsize=10)
+    figure.supylabel("Share of its rows", fontsize=10)
+    return figure
+
+
+def splits(selection: Selection) -> Figure:
+    """How rows move between clusters from each K to the next. Widths and areas show the shares of the rows."""
+    values, weights = selection.best.rows().distinct
+    fits, weights = list(selection.fits.values()), weights / weights.sum()
+    figure, (axis,) = panels(1, 1, (max(6.4, 0.5 * fits[-1].k), 0.6 + 0.6 * len(fits)))
+    assigned = {fit.k: fit.mixture.responsibilities(fit.theta, values).argmax(0) for fit in fits}
+    places = {fits[0].k: np.arange(fits[0].k) - (fits[0].k - 1) / 2}
+    for level, (upper, lower) in enumerate(pairwise(assigned)):
+        flows = np.bincount(assigned[upper] * lower + assigned[lower], weights, upper * lower).reshape(upper, lower)
+        # Each cluster goes under the ones that its rows come from, so that few lines cross.
+        places[lower] = np.argsort(np.argsort(places[upper] @ flows / (flows.sum(0) + TINY))) - (lower - 1) / 2
+        for a, b in np.argwhere(flows > 0.005):
+            line = {"linewidth": 0.4 + 22 * flows[a, b], "color": GREY, "alpha": 0.4, "solid_capstyle": "butt"}
+            axis.plot([places[upper][a], places[lower][b]], [level, level + 1], zorder=1, **line)
+    for level, fit in enumerate(fits):
+        chosen = fit.k == selection.best.k
+        axis.scatter(
+            places[fit.k],
+            np.full(fit.k, level),
+            150 + 800 * fit.evidence.proportions,
+            ORANGE if chosen else BLUE,
+            zorder=2,
+        )
+        for cluster, x in zip(fit.clusters, places[fit.k], strict=True):
+            axis.text(
+                x, level, cluster, ha="center", va="center_baseline", fontsize=8.5, color="black" if chosen else "white"
+            )
+    labels = [f"K = {fit.k}" + f"\n({selection.criterion})" * (fit.k == selection.best.k) for fit in fits]
+    axis.set_yticks(range(len(fits)), labels, fontsize=9)
+    axis.set(xticks=[], ylim=(len(fits) - 0.5, -0.5))
+    axis.spines[:].set_visible(False)
+    axis.tick_params(length=0)
+    return figure

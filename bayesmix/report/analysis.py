@@ -1,0 +1,88 @@
+"""The files that describe one analysis of a table."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from bayesmix.files import Location, staged
+from bayesmix.fitting.selection import Selection
+from bayesmix.report.spreadsheets import to_csv, with_clusters
+
+if TYPE_CHECKING:
+    from bayesmix.calibration import Calibration
+    from bayesmix.checks.external import ThreeStep
+    from bayesmix.checks.local_fit import Residuals
+    from bayesmix.checks.ratio_test import RatioTests
+    from bayesmix.checks.verdict import CrossCheck
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    """A selection, with whichever further results the report should show. Each is named after its function."""
+
+    selection: Selection
+    title: str = "the table"
+    cross_check: "CrossCheck | None" = None
+    blrt: "RatioTests | None" = None
+    calibrate: "Calibration | None" = None
+    standard_errors: pd.DataFrame | None = None
+    residuals: "Residuals | None" = None
+    three_step: "ThreeStep | None" = None
+    compare: pd.DataFrame | None = None
+    notes: tuple[str, ...] = ()
+
+    def further_tables(self) -> dict[str, pd.DataFrame | None]:
+        """The optional tables by file name, with None for those that this analysis lacks."""
+        results = {
+            "cross_check": self.cross_check,
+            "blrt": self.blrt,
+            "calibration": self.calibrate,
+            "residuals": self.residuals,
+        }
+        tables = {name: result and result.table for name, result in results.items()}  # type: ignore[attr-defined]
+        tables |= {"standard_errors": self.standard_errors, "structures": self.compare}
+        for name in ("coefficients", "outcomes", "odds_ratios", "tests"):
+            tables[f"three_step_{name}"] = self.three_step and getattr(self.three_step, name)
+        return {f"{name}.csv": None if table is None or table.empty else table for name, table in tables.items()}
+
+
+def file_names() -> list[str]:
+    """Every file that `write` may write or remove."""
+    return [
+        "report.html",
+        "model.json",
+        "criteria.csv",
+        "profiles.csv",
+        "clusters.csv",
+        *Analysis(None).further_tables(),
+    ]  # type: ignore[arg-type]
+
+
+def write(analysis: Analysis | Selection, out: Location) -> None:
+    """Write `report.html`, `model.json` and the CSV tables into a folder: all of them, or on an error none.
+
+    Optional tables left by an earlier analysis in the folder are removed, so that none describes another model.
+    """
+    from bayesmix.report.page import render
+
+    analysis = analysis if isinstance(analysis, Analysis) else Analysis(analysis)
+    fit, further = analysis.selection.best, analysis.further_tables()
+    profiles = pd.concat([fit.proportions.to_frame(("(membership)", "proportion")).T, fit.profiles])
+    tables = further | {
+        "criteria.csv": analysis.selection.table,
+        "profiles.csv": profiles.add_prefix("cluster_").rename_axis(["column", "parameter"]),
+    }
+    had_analysis = Path(out, "model.json").exists() and Path(out, "report.html").exists()
+    with staged(out) as folder:
+        texts = {name: to_csv(table) for name, table in tables.items() if table is not None}
+        texts |= {
+            "clusters.csv": to_csv(with_clusters(fit, fit.rows().frame), index=False),
+            "report.html": render(analysis),
+        }
+        for name, text in texts.items():
+            (folder / name).write_text(text, encoding="utf-8", newline="")
+        fit.save(folder / "model.json")
+    for name in further.keys() - texts.keys() if had_analysis else ():
+        Path(out, name).unlink(missing_ok=True)

@@ -1,0 +1,60 @@
+"""Ways in which real tables break the model, applied to generated rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from bayesmix.families.arrays import Array
+
+
+@dataclass(frozen=True)
+class Distortion:
+    """What is wrong with a generated table. The defaults leave it as the model says.
+
+    Attributes:
+        correlation: The correlation, within every cluster, among the first `n_correlated` normal columns.
+        n_correlated: How many normal columns the correlation joins.
+        skew: The first normal column is log-normal within each cluster, with this sigma.
+        tails: Every normal column has Student's t distribution with this many degrees of freedom.
+        copying: The probability that the second categorical column repeats the first.
+        outliers: The share of rows in which one normal cell is moved by 5 to 10 standard deviations.
+        missing: The share of cells that are missing, completely at random.
+
+    Skewed and heavy-tailed columns keep each cluster's mean and standard deviation.
+    """
+
+    correlation: float = 0.0
+    n_correlated: int = 2
+    skew: float = 0.0
+    tails: float = np.inf
+    copying: float = 0.0
+    outliers: float = 0.0
+    missing: float = 0.0
+
+    def residuals(self, z: Array, rng: np.random.Generator) -> Array:
+        """Distort standard normal residuals (normal columns, rows)."""
+        z = z.copy()
+        if self.correlation:
+            joined = z[: self.n_correlated]
+            joined[:] = np.linalg.cholesky(self.correlation + (1 - self.correlation) * np.eye(len(joined))) @ joined
+        if self.skew:
+            z[0] = np.expm1(self.skew * z[0] - self.skew**2 / 2) / np.sqrt(np.expm1(self.skew**2))
+        if np.isfinite(self.tails):
+            z = stats.t.ppf(stats.norm.cdf(z), self.tails) * np.sqrt(1 - 2 / self.tails)
+        if self.outliers:
+            rows = np.flatnonzero(rng.random(z.shape[1]) < self.outliers)
+            z[rng.integers(len(z), size=len(rows)), rows] += rng.choice([-1, 1], len(rows)) * rng.uniform(
+                5, 10, len(rows)
+            )
+        return z
+
+    def cells(self, values: Array, categorical: list[int], rng: np.random.Generator) -> Array:
+        """Distort a table's values (columns, rows)."""
+        values = values.copy()
+        if self.copying:
+            first, second = categorical[:2]
+            values[second] = np.where(rng.random(values.shape[1]) < self.copying, values[first], values[second])
+        if self.missing:
+            values[rng.random(values.shape) < self.missing] = np.nan
+        return values

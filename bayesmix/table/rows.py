@@ -1,0 +1,79 @@
+"""A table as the engine takes it: the rows that count, their weights, and the mixture that suits its columns."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from bayesmix.errors import DataError, check_limit
+from bayesmix.families import FAMILIES
+from bayesmix.families.correlated import Correlated
+from bayesmix.families.logit import Logit
+from bayesmix.families.membership import Proportions
+from bayesmix.families.mixture import Mixture
+from bayesmix.table.schema import Schema
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """The rows that a model is fitted to: those with a positive weight, an observed cell and every covariate."""
+
+    frame: pd.DataFrame  # every row and column, as given
+    positions: np.ndarray  # where the rows used are in `frame`
+    values: np.ndarray  # (columns, rows), NaN where missing
+    frequencies: np.ndarray
+    weights: np.ndarray  # frequencies times rescaled survey weights
+    schema: Schema
+    mixture: Mixture
+    notes: tuple[str, ...]
+
+    @property
+    def n(self) -> float:
+        """The n of every criterion."""
+        return float(self.weights.sum())
+
+    @property
+    def has_survey_weights(self) -> bool:
+        return not np.allclose(self.weights, self.frequencies)
+
+    def repeats(self, purpose: str) -> np.ndarray:
+        """Each row's position, as many times as its frequency, for methods that treat every row singly."""
+        if self.has_survey_weights:
+            raise DataError(
+                f"{purpose} cannot use survey weights: weighted rows are not draws from the model, so its stated "
+                "uncertainty would be wrong. Use the criteria and `standard_errors`, or fit without `weights`."
+            )
+        check_limit("rows for simulation", self.n, f"{purpose} treats each row singly: use a random sample.")
+        return np.repeat(np.arange(len(self.frequencies)), self.frequencies.astype(int))
+
+    @cached_property
+    def distinct(self) -> tuple[np.ndarray, np.ndarray]:
+        """The values and weights with identical rows merged."""
+        return merge_rows(self.values, self.weights)
+
+
+def merge_rows(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Keep the first of each set of identical rows, with the weight of them all."""
+    groups = np.zeros(len(weights), int)
+    for column in values:
+        codes, distinct = pd.factorize(column, use_na_sentinel=False)
+        groups, found = pd.factorize(groups * len(distinct) + codes)
+        if len(found) == len(weights):
+            return values, weights
+    return values[:, np.unique(groups, return_index=True)[1]], np.bincount(groups, weights)
+
+
+def build_mixture(schema: Schema, values: np.ndarray, weights: np.ndarray) -> Mixture:
+    pooled, families = schema.variance == "equal", []
+    kinds = np.array([column.type for column in schema.columns], object)
+    for number, group in enumerate(schema.groups, 1):
+        families += [replace(family, number=number) for family in Correlated.build(group, values, weights, pooled)]
+        kinds[group] = None
+    for kind, cls in FAMILIES.items():
+        families += cls.build(np.flatnonzero(kinds == kind), values, weights, pooled) if kind in kinds else []
+    covariates = np.arange(len(schema.columns), schema.width)
+    levels = tuple(len(column.levels) for column in schema.covariates)
+    return Mixture(
+        Logit.build(covariates, levels, values, weights) if levels else Proportions(covariates), tuple(families)
+    )
