@@ -69,8 +69,10 @@ class Calibration(Displayed):
         at_k, sizes = self._table.loc[self.k, self.n], self._table.loc[self.k].index.unique("n")
         shown = at_k[["rate", "lower", "upper", "mcse"]].join(self.rows_needed.astype("string").fillna(""))
         return [
-            f"If there are {self.k} clusters like those fitted, each criterion finds them this often in {self.n:,} rows "
-            f"(90% intervals, {self.replications} tables each). The last columns give the first of {listing(sizes, 10)} "
+            f"If there are {self.k} clusters like those fitted, each criterion finds them this often in "
+            f"{self.n:,} rows "
+            f"(90% intervals, {self.replications} tables each). The last columns give the first of "
+            f"{listing(sizes, 10)} "
             f"rows at which it reaches {_RELIABLE:.0%}.",
             shown.sort_values("rate", ascending=False, kind="stable"),
             "The rates for each true K:",
@@ -169,7 +171,7 @@ def calibrate(
     if truth is not None:
         chosen = len(truth.theta["membership"]["proportions"])
         k = [chosen]
-    true_ks = candidates([j for j in ks if j <= max(selection.choices["AIC3"], chosen)] if k is None else k)
+    true_ks = candidates([j for j in selection.fits if j <= max(selection.choices["AIC3"], chosen)] if k is None else k)
     if set(true_ks) - set(ks) or len(ks) < 2:
         raise DataError(f"Calibration needs fits at the K to simulate and at others, and there are {listing(ks, 50)}.")
     chosen = chosen if chosen in true_ks else true_ks[-1]

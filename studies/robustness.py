@@ -12,7 +12,13 @@ from typing import Any
 
 import bayesmix as bm
 
-PAPER = {"n": [400, 1200, 2000], "k": [2, 4, 6], "n_normal": [2, 4], "n_categorical": [2, 4], "separation": ["well", "ill"]}
+PAPER: dict[str, Any] = {
+    "n": [400, 1200, 2000],
+    "k": [2, 4, 6],
+    "n_normal": [2, 4],
+    "n_categorical": [2, 4],
+    "separation": ["well", "ill"],
+}
 
 # Each scenario overrides factors of the paper's design, or adds a keyword of `bm.study.generate`.
 MODEL_HOLDS: dict[str, dict[str, Any]] = {
@@ -48,9 +54,16 @@ WITH_CHECKS = [
 def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--out", type=Path, metavar="DIR", help="folder for the results (default: under output/)")
-    parser.add_argument("--data-sets", type=int, metavar="N", help="at least this many in a scenario (default: 144, or 24 with --checks)")
+    parser.add_argument(
+        "--data-sets",
+        type=int,
+        metavar="N",
+        help="at least this many in a scenario (default: 144, or 24 with --checks)",
+    )
     parser.add_argument("--checks", action="store_true", help="add BLRT and the posterior checks, on fewer scenarios")
-    parser.add_argument("--only", nargs="+", choices=[*MODEL_HOLDS, *MODEL_FAILS], metavar="NAME", help="run just these scenarios")
+    parser.add_argument(
+        "--only", nargs="+", choices=[*MODEL_HOLDS, *MODEL_FAILS], metavar="NAME", help="run just these scenarios"
+    )
     parser.add_argument("--seed", type=int, default=0, help="seed of the whole study (default: 0)")
     parser.add_argument("--workers", type=int, metavar="N", help="processes to use (default: one for each core)")
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run on the Dask cluster at this address")
@@ -70,7 +83,9 @@ def main(options: argparse.Namespace) -> None:
         for name in options.only or (WITH_CHECKS if options.checks else scenarios):
             print(name, file=sys.stderr)
             factors = base | scenarios[name]
-            wanted = (options.data_sets or (24 if options.checks else 144)) * min(2000 / max(factors["n"]), 1)  # long tables get fewer
+            wanted = (options.data_sets or (24 if options.checks else 144)) * min(
+                2000 / max(factors["n"]), 1
+            )  # long tables get fewer
             studies[name] = bm.study.run(
                 bm.study.Design(factors, -int(-wanted // prod(map(len, factors.values())))),
                 selectors,

@@ -9,7 +9,9 @@ import bayesmix as bm
 
 bm.keep_compiled_code()  # the test processes and the programs that they start then compile each kernel once
 os.environ["MPLBACKEND"] = "agg"
-settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+settings.register_profile(
+    "quick", max_examples=25, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
+)
 settings.load_profile("quick")
 
 

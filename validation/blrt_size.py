@@ -10,6 +10,13 @@ def rejects(selection):
 
 if __name__ == "__main__":
     bm.keep_compiled_code()
-    factors = {"n": 250, "k": 2, "n_normal": 2, "n_categorical": 2, "separation": ["well", "ill"], "missing": [0.0, 0.1]}
+    factors = {
+        "n": 250,
+        "k": 2,
+        "n_normal": 2,
+        "n_categorical": 2,
+        "separation": ["well", "ill"],
+        "missing": [0.0, 0.1],
+    }
     results = bm.study.run(bm.study.Design(factors, 100), [rejects], k=range(1, 4), seed=2027)
     print(results.rates(["separation", "missing"], "overfit"), results.rates(outcome="overfit"), sep="\n")

@@ -20,7 +20,8 @@ def draw(rng):
     z = (chances.cumsum(0)[:-1] < rng.random(N)).sum(0)
     table = pd.DataFrame(MEANS[z] + rng.normal(size=(N, 2)), columns=["x1", "x2"]).assign(
         count=rng.poisson(RATES[z]), yes=rng.random(N) < YES[z], covariate=covariate,
-        outcome=OUTCOME[z] + rng.normal(size=N), relapse=rng.random(N) < RELAPSE[z], weight=rng.exponential(size=N) + 0.3,
+        outcome=OUTCOME[z] + rng.normal(size=N), relapse=rng.random(N) < RELAPSE[z],
+        weight=rng.exponential(size=N) + 0.3,
     )  # fmt: skip
     return table.assign(x1=table["x1"].mask(rng.random(N) < 0.1))
 
@@ -35,7 +36,9 @@ def truth(fit):
         ("(membership)", "intercept"): SLOPES[:, 0] - SLOPES[order[0], 0],
         ("(membership)", "covariate"): SLOPES[:, 1] - SLOPES[order[0], 1],
     }  # fmt: skip
-    return {(*name, cluster + 1): values[true] for name, values in by_cluster.items() for cluster, true in enumerate(order)}
+    return {
+        (*name, cluster + 1): values[true] for name, values in by_cluster.items() for cluster, true in enumerate(order)
+    }
 
 
 def covered(table, fit):

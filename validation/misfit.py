@@ -16,7 +16,9 @@ if __name__ == "__main__":
     summary = {}
     with bm.study.pool() as executor:
         for name, (fault, culprits) in FAULTS.items():
-            results = bm.study.run(bm.study.Design(BASE | fault, 2), bm.study.POSTERIOR_SELECTORS, seed=2027, executor=executor)
+            results = bm.study.run(
+                bm.study.Design(BASE | fault, 2), bm.study.POSTERIOR_SELECTORS, seed=2027, executor=executor
+            )
             rows = results.table.query("criterion == 'posterior'")
             named = [bool(suspects) and culprits <= set(suspects) for suspects in rows["suspects"]]
             summary[name] = {
@@ -25,6 +27,8 @@ if __name__ == "__main__":
                 "confident of a wrong K": (rows["confident"] & (rows["chosen"] != 2)).sum(),
                 "says misfit": rows["misfit"].sum(),
                 "names the columns": sum(named),
-                "names a sound column": sum(any(s not in culprits if culprits else s[0] == "c" for s in names) for names in rows["suspects"]),
+                "names a sound column": sum(
+                    any(s not in culprits if culprits else s[0] == "c" for s in names) for names in rows["suspects"]
+                ),
             }
     print(pd.DataFrame(summary).to_string())

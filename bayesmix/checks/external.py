@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations
 from typing import Any
 
@@ -165,8 +165,8 @@ def _covariates(step: _Assignment, readings: list[Reading], method: str, level: 
     shown = every.map(lambda beta: logit.contrasts({"coefficients": beta}).T)
     spans = np.split(np.arange(1, len(terms)), np.cumsum([len(column.terms) for column in columns])[:-1])
     tests = [
-        every.map(lambda beta, span=span: beta[:, span]).tests(c.name) for c, span in zip(columns, spans, strict=True)
-    ]  # type: ignore[misc]
+        every.map(partial(np.take, indices=span, axis=1)).tests(c.name) for c, span in zip(columns, spans, strict=True)
+    ]
     return {
         "coefficients": [shown.log_odds(_index(term=terms, cluster=step.fit.clusters[1:]), level)],
         "tests": tests,
@@ -268,6 +268,7 @@ def three_step(
     ]
     if any(tables[name]["estimate"].isna().any() for name in ("outcomes", "odds_ratios") if name in tables):
         notes.append(
-            "Some estimates are undefined, since a probability or a variance came out at or below zero. ML keeps them in range."
+            "Some estimates are undefined, since a probability or a variance came out at or below zero. ML keeps "
+            "them in range."
         )
     return ThreeStep(tables, tuple(notes))

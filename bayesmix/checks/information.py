@@ -13,6 +13,7 @@ from bayesmix.fitting.estimation import with_rows
 from bayesmix.fitting.result import Fit
 from bayesmix.inference.derivatives import differentiate, free_entries, reported
 
+
 class Curvature(NamedTuple):
     """What the log-likelihood's derivatives give, in the free entries of a fit's parameters."""
 

@@ -37,7 +37,7 @@ class Loo(Displayed):
 
         columns = {
             "elpd": elpd @ counts,
-            "se": error(elpd),
+            "se": error(elpd) / np.sqrt(1 - 1 / counts.sum()),  # as in ArviZ, which corrects this one only
             "elpd_diff": differences @ counts,
             "dse": error(differences),
             "high_pareto_k": ((pareto_k > _GOOD_PARETO_K) @ counts).astype(int),

@@ -23,7 +23,7 @@ _BENDS = np.array(list(product([-2.0, -1.5, -1.0, -0.7, -0.4, 0.0, 0.4, 0.7, 1.0
 
 
 class Rival(NamedTuple):
-    """A relaxed model, its AIC3 and roughly its BIC, and what was relaxed, best first: a column's shape, or a pair's independence."""
+    """A relaxed model, with its AIC3 and roughly its BIC. `relaxed` lists columns' shapes and pairs, best first."""
 
     k: int
     score: float
@@ -70,7 +70,8 @@ def relax(fit: Fit) -> Rival:
 
     largest = max(gains.values(), default=0.0)
     relaxed = sorted((what for what in gains if gains[what] > largest / 4), key=lambda what: -gains[what])
-    return Rival(fit.k, *(fit.criteria[["AIC3", "BIC"]] - sum(gains.values())), relaxed)  # type: ignore[call-arg]
+    scores = fit.criteria - sum(gains.values())
+    return Rival(fit.k, scores["AIC3"], scores["BIC"], relaxed)
 
 
 def best_rival(selection: Selection, k: int) -> Rival | None:

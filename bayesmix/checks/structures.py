@@ -27,7 +27,8 @@ def _difference(first: Table, second: Table) -> str | None:
             return (
                 f"{column.name!r} is {column.type} in one and {other.type} in the other, which are on different scales"
             )
-        if not np.array_equal(*((pd.factorize(x)[0] if column.levels else x) for x in (cells, theirs)), equal_nan=True):
+        ours, theirs = (pd.factorize(x)[0] if column.levels else x for x in (cells, theirs))
+        if not np.array_equal(ours, theirs, equal_nan=True):
             return f"the values of {column.name!r} differ"
     return None
 

@@ -43,11 +43,13 @@ class CrossCheck(Displayed):
     @property
     def misfit(self) -> bool:
         """Whether the model's assumptions fail, so that every method is likely to count too many clusters."""
-        return self.rival is not None or len(self._checked.failures) > 0
+        return len(self._faults) > 0
 
     @property
     def _faults(self) -> list[tuple[Hashable, Hashable]]:
-        failed = self._checked.failures[["column", "other"]].itertuples(index=False, name=None)
+        # A fit with too few clusters fails its checks whether or not the model holds.
+        enough = self._checked.k >= self.posterior.mode
+        failed = self._checked.failures[["column", "other"]].itertuples(index=False, name=None) if enough else []
         return list(dict.fromkeys([*(self.rival.relaxed if self.rival else []), *failed]))
 
     @property
@@ -112,6 +114,11 @@ class CrossCheck(Displayed):
                 if self.posterior.mode > 1
                 else "There is no sign of clusters, and the model does not fit."
             )
+        if self.k > max(self.selection.fits):
+            return (
+                f"The posterior favours K = {self.k}, beyond the range tried: the range is too short, or the "
+                "model does not fit."
+            )
         if len(self.candidates) == 1:
             return f"K = {self.k} is the most probable, but it is not established."
         return f"K = {listing(self.candidates, 50)} cannot be told apart. The most probable is {self.k}."
@@ -128,7 +135,8 @@ class CrossCheck(Displayed):
                 "No predictive check fails, and no smaller K fits as well with skewed or dependent columns.",
             ]
         if not self.misfit:
-            return [*self._doubts, "The assumptions pass their checks. More rows or more telling columns would help."]
+            passed = "The assumptions pass their checks. More rows or more telling columns would help."
+            return self._doubts + [passed] * self._checked.failures.empty
         faults = self._faults
         reasons = [finding(*fault) for fault in faults[:5]]
         if self.rival:

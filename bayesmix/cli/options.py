@@ -49,9 +49,9 @@ def names(given: Iterable[str] | None, columns: Collection[str]) -> list[str]:
     return [name for text in given or () for name in ([text] if text in columns else map(str.strip, text.split(",")))]
 
 
-def column_types(given: Iterable[str] | None, columns: Collection[str]) -> dict[str, str]:
+def column_types(given: Iterable[str] | None, columns: Collection[str]) -> dict[Any, str]:
     """From "age=normal,sex=categorical" or "q1,q2=categorical"."""
-    types = {}
+    types: dict[Any, str] = {}
     for text in given or ():
         if not re.fullmatch(r"(.+?=\s*\w+\s*(,|$))+", text):
             raise DataError(f"--types takes COLUMN=TYPE, such as age=normal, not {text!r}.")

@@ -25,7 +25,7 @@ class BoundedGamma(Distribution):
         super().__init__(batch_shape=jnp.shape(low), validate_args=False)
 
     @property
-    def support(self) -> Any:  # type: ignore[override]
+    def support(self) -> Any:
         return constraints.greater_than(self.low)
 
     def log_prob(self, value: Array, intermediates: Any = None) -> Array:

@@ -1,6 +1,7 @@
 """Normal columns, independent within a cluster."""
 
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 
@@ -41,7 +42,7 @@ class Normal(Family):
     pooled: bool = static(default=False)
 
     @classmethod
-    def build(cls, columns: Array, values: Array, weights: Array, pooled: bool) -> Sequence["Normal"]:
+    def build(cls, columns: Array, values: Array, weights: Array, pooled: bool) -> Sequence[Self]:
         centre, scale, floor = np.array([measure(values[column], weights) for column in columns]).T
         return [cls(columns, centre, scale, floor, pooled)]
 

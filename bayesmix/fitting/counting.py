@@ -14,9 +14,8 @@ from bayesmix.inference import gibbs
 from bayesmix.inference.blocks import spare_width
 from bayesmix.inference.starts import random_centres
 from bayesmix.inference.telescoping import Telescoping, conditional_of_k
+from bayesmix.table.prepare import TableOptions, prepare
 from bayesmix.table.rows import Table
-from bayesmix.table.prepare import TableOptions
-from bayesmix.table.prepare import prepare
 
 _MOST_DISTANCE = 0.15
 _EXTENSIONS = 2

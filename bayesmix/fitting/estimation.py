@@ -17,9 +17,8 @@ from bayesmix.inference.queue import Task, complete
 from bayesmix.inference.runtime import in_threads
 from bayesmix.inference.search import Optimum, find_optima
 from bayesmix.table.columns import Missing
+from bayesmix.table.prepare import Groups, TableOptions, prepare, reread
 from bayesmix.table.rows import Table
-from bayesmix.table.prepare import TableOptions
-from bayesmix.table.prepare import Groups, prepare, reread
 from bayesmix.table.weights import PerRow
 
 

@@ -9,8 +9,7 @@ from bayesmix.families.prior import Prior
 from bayesmix.fitting.estimation import candidates
 from bayesmix.fitting.result import Fit
 from bayesmix.inference.model import mixture_model
-from bayesmix.table.prepare import TableOptions
-from bayesmix.table.prepare import prepare
+from bayesmix.table.prepare import TableOptions, prepare
 
 
 def numpyro_model(

@@ -9,13 +9,13 @@ import pandas as pd
 
 from bayesmix.errors import DataError, check_whole, listing
 from bayesmix.families.logit import Logit
-from bayesmix.files import Location
-from bayesmix.fitting.imputation import impute
 from bayesmix.families.mixture import FEW_ROWS, Mixture, Theta, as_sites
 from bayesmix.families.prior import Prior
+from bayesmix.files import Location
 from bayesmix.fitting.criteria import CRITERIA, Evidence
 from bayesmix.fitting.display import Block, Displayed
 from bayesmix.fitting.identification import is_identified
+from bayesmix.fitting.imputation import impute
 from bayesmix.inference.search import Optimum
 from bayesmix.table.prepare import reread
 from bayesmix.table.rows import Table

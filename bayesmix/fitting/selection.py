@@ -117,12 +117,14 @@ class Selection(Displayed):
             )
         if tiny := [k for k in self.fits if self.penalties[k]]:
             notes.append(
-                f"At K = {listing(tiny, 50)}, a cluster has under {FEW_ROWS} rows in some numeric column. The table has "
+                f"At K = {listing(tiny, 50)}, a cluster has under {FEW_ROWS} rows in some numeric column. The "
+                "table has "
                 "the textbook criteria, and the choices add a penalty for each such cluster."
             )
         if unfinished := [k for k, fit in self.fits.items() if not fit.optimum.converged]:
             notes.append(
-                f"At K = {listing(unfinished, 50)}, EM stopped on a nearly flat ridge before it met the tolerance, so the "
+                f"At K = {listing(unfinished, 50)}, EM stopped on a nearly flat ridge before it met the "
+                "tolerance, so the "
                 "log-likelihood may be a little low. `fit` runs one K further."
             )
         if unidentified := [k for k, fit in self.fits.items() if not fit.identified]:

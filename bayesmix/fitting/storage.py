@@ -21,12 +21,13 @@ from bayesmix.table.schema import Column, Schema
 FORMAT = 1
 """The file's layout follows the fields of the classes below, so a change to those needs a new format number."""
 
-_CLASSES = {cls.__name__: cls for cls in (Schema, Column, Mixture, *PARTS, Optimum, Evidence, Settings, Prior)}
+_TYPES: tuple[type, ...] = (Schema, Column, Mixture, *PARTS, Optimum, Evidence, Settings, Prior)
+_CLASSES = {cls.__name__: cls for cls in _TYPES}
 _STORED = ("schema", "mixture", "optimum", "evidence", "settings")
 
 
 def _encode(value: Any) -> Any:
-    if type(value) in _CLASSES.values():
+    if type(value) in _TYPES:
         names = [field.name for field in fields(value)] if is_dataclass(value) else value._fields
         return {"class": type(value).__name__} | {name: _encode(getattr(value, name)) for name in names}
     if isinstance(value, np.ndarray):

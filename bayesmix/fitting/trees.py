@@ -29,7 +29,7 @@ def _dataset(variables: dict[str, Any], coords: dict[str, Any]) -> xr.Dataset:
 
 
 def posterior(fit: Fit, draws: Theta) -> xr.Dataset:
-    """`proportions` or `coefficient`, and a variable for each kind of parameter, such as `mean`, `sd` and `probability`."""
+    """`proportions` or `coefficient`, and a variable for each kind of parameter: `mean`, `sd` and `probability`."""
     profile = fit.mixture.profile(draws)
     groups: dict[str, dict[int, str]] = defaultdict(dict)
     for position, entry in enumerate(fit.mixture.entries()):
@@ -77,7 +77,9 @@ def predictive(fit: Fit, draws: Theta, repeats: Array, seed: int) -> dict[str, x
     coords = {"observation": _row_labels(fit, repeats)}
     return {
         "observed_data": xr.Dataset({name: ("observation", values[j]) for j, name in enumerate(names)}, coords),
-        "posterior_predictive": _dataset({name: (["observation"], new[:, :, j]) for j, name in enumerate(names)}, coords),
+        "posterior_predictive": _dataset(
+            {name: (["observation"], new[:, :, j]) for j, name in enumerate(names)}, coords
+        ),
     }
 
 

@@ -1,10 +1,10 @@
-from .studies import against_paper as against_paper
 from .choice import calibration as calibration
 from .choice import criteria as criteria
 from .choice import cross_check as cross_check
 from .clusters import membership as membership
 from .clusters import profiles as profiles
 from .clusters import splits as splits
+from .studies import against_paper as against_paper
 from .studies import recovery as recovery
 from .studies import reliability as reliability
 from .studies import scenarios as scenarios

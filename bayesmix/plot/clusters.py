@@ -77,7 +77,8 @@ def membership(fit: Fit, *, data: object = None) -> Figure:
         axis.set_visible(cluster < fit.k)
         axis.hist(
             certainty[own].clip(max=1),
-            np.linspace(0, 1, 21),
+            20,
+            (0, 1),
             weights=weights[own] / (weights[own].sum() + TINY),
             color=BLUE,
         )

@@ -18,6 +18,16 @@ if TYPE_CHECKING:
     from bayesmix.checks.verdict import CrossCheck
 
 
+_FURTHER = {
+    **{f"{field}.csv": (field, "table") for field in ("cross_check", "blrt", "calibrate", "residuals")},
+    **{f"{field}.csv": (field, "") for field in ("standard_errors", "compare")},
+    **{f"three_step_{name}.csv": ("three_step", name) for name in ("coefficients", "outcomes", "odds_ratios", "tests")},
+}
+
+FILES = ("report.html", "model.json", "criteria.csv", "profiles.csv", "clusters.csv", *_FURTHER)
+"""Every file that `write` may write or remove."""
+
+
 @dataclass(frozen=True, eq=False)
 class Analysis:
     """A selection, with whichever further results the report should show. Each is named after its function."""
@@ -33,31 +43,13 @@ class Analysis:
     compare: pd.DataFrame | None = None
     notes: tuple[str, ...] = ()
 
-    def further_tables(self) -> dict[str, pd.DataFrame | None]:
-        """The optional tables by file name, with None for those that this analysis lacks."""
-        results = {
-            "cross_check": self.cross_check,
-            "blrt": self.blrt,
-            "calibration": self.calibrate,
-            "residuals": self.residuals,
-        }
-        tables = {name: result and result.table for name, result in results.items()}  # type: ignore[attr-defined]
-        tables |= {"standard_errors": self.standard_errors, "structures": self.compare}
-        for name in ("coefficients", "outcomes", "odds_ratios", "tests"):
-            tables[f"three_step_{name}"] = self.three_step and getattr(self.three_step, name)
-        return {f"{name}.csv": None if table is None or table.empty else table for name, table in tables.items()}
-
-
-def file_names() -> list[str]:
-    """Every file that `write` may write or remove."""
-    return [
-        "report.html",
-        "model.json",
-        "criteria.csv",
-        "profiles.csv",
-        "clusters.csv",
-        *Analysis(None).further_tables(),
-    ]  # type: ignore[arg-type]
+    def further_tables(self) -> dict[str, pd.DataFrame]:
+        """The optional tables that this analysis has, by file name."""
+        tables = {}
+        for name, (field, attribute) in _FURTHER.items():
+            if (result := getattr(self, field)) is not None:
+                tables[name] = getattr(result, attribute) if attribute else result
+        return {name: table for name, table in tables.items() if not table.empty}
 
 
 def write(analysis: Analysis | Selection, out: Location) -> None:
@@ -68,15 +60,15 @@ def write(analysis: Analysis | Selection, out: Location) -> None:
     from bayesmix.report.page import render
 
     analysis = analysis if isinstance(analysis, Analysis) else Analysis(analysis)
-    fit, further = analysis.selection.best, analysis.further_tables()
+    fit = analysis.selection.best
     profiles = pd.concat([fit.proportions.to_frame(("(membership)", "proportion")).T, fit.profiles])
-    tables = further | {
+    tables = analysis.further_tables() | {
         "criteria.csv": analysis.selection.table,
         "profiles.csv": profiles.add_prefix("cluster_").rename_axis(["column", "parameter"]),
     }
     had_analysis = Path(out, "model.json").exists() and Path(out, "report.html").exists()
     with staged(out) as folder:
-        texts = {name: to_csv(table) for name, table in tables.items() if table is not None}
+        texts = {name: to_csv(table) for name, table in tables.items()}
         texts |= {
             "clusters.csv": to_csv(with_clusters(fit, fit.rows().frame), index=False),
             "report.html": render(analysis),
@@ -84,5 +76,5 @@ def write(analysis: Analysis | Selection, out: Location) -> None:
         for name, text in texts.items():
             (folder / name).write_text(text, encoding="utf-8", newline="")
         fit.save(folder / "model.json")
-    for name in further.keys() - texts.keys() if had_analysis else ():
+    for name in _FURTHER.keys() - texts.keys() if had_analysis else ():
         Path(out, name).unlink(missing_ok=True)

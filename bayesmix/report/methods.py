@@ -20,16 +20,20 @@ def methods(analysis: Analysis) -> str:
     gaps = np.isnan(table.values).sum(0) @ table.frequencies
     search = f"{settings.starts} random starts" if settings.starts else "an adaptive search of random and split starts"
     sentences = {
-        f"Finite mixture models with {listing(selection.fits, 50)} clusters were fitted to {table.frequencies.sum():,.0f} "
+        f"Finite mixture models with {listing(selection.fits, 50)} clusters were fitted to "
+        f"{table.frequencies.sum():,.0f} "
         f"rows and {len(schema.columns)} columns ({kinds}).": True,
         f"Columns were taken as independent within clusters{f', except within {groups}' if groups else ''}.": True,
         f"Variances were {'equal' if schema.variance == 'equal' else 'free to vary'} across clusters.": any(
             column.type in ("normal", "hurdle") for column in schema.columns
         ),
-        f"Membership followed a multinomial logit on {listing((c.name for c in schema.covariates), 50)}.": schema.covariates,
+        "Membership followed a multinomial logit on "
+        f"{listing((c.name for c in schema.covariates), 50)}.": schema.covariates,
         f"The {gaps:,.0f} missing cells were left out of the likelihood, as missing at random.": gaps,
-        f"Survey weights were rescaled to Kish's effective size, {fit.n:,.1f}, which served as n.": table.has_survey_weights,
-        f"{'Posterior modes' if settings.prior else 'Maximum-likelihood estimates'} were found by EM, with {search} and a "
+        f"Survey weights were rescaled to Kish's effective size, {fit.n:,.1f}, which served as "
+        "n.": table.has_survey_weights,
+        f"{'Posterior modes' if settings.prior else 'Maximum-likelihood estimates'} were found by EM, with "
+        f"{search} and a "
         f"tolerance of {settings.tol:g}; {fit.optimum.starts_at_best} of {fit.optimum.starts} starts reached the "
         "reported solution.": True,
         f"The prior was {settings.prior}.": settings.prior,
@@ -37,15 +41,18 @@ def methods(analysis: Analysis) -> str:
         "In that choice, a cluster with under 10 expected rows in a numeric column was penalised.": any(
             selection.penalties.values()
         ),
-        "It was cross-checked against the posterior of a mixture of finite mixtures under three priors, Pareto-smoothed "
+        "It was cross-checked against the posterior of a mixture of finite mixtures under three priors, "
+        "Pareto-smoothed "
         "leave-one-out cross-validation, and posterior predictive checks.": analysis.cross_check,
         "Each K was tested against K + 1 by the parametric bootstrap of the likelihood ratio.": analysis.blrt,
-        f"Standard errors came from {'the sandwich estimator' if table.has_survey_weights else 'the observed information'}.": (
+        "Standard errors came from "
+        f"{'the sandwich estimator' if table.has_survey_weights else 'the observed information'}.": (
             analysis.standard_errors is not None
         ),
         "Bivariate residuals were tested by the parametric bootstrap.": analysis.residuals,
         "The criteria's recovery rates were estimated by simulation from the fitted models.": analysis.calibrate,
-        "Covariates and outcomes were related to the clusters by a bias-adjusted three-step analysis.": analysis.three_step,
+        "Covariates and outcomes were related to the clusters by a bias-adjusted three-step "
+        "analysis.": analysis.three_step,
         f"The software was bayesmix {bayesmix.__version__} (Python {python_version()}, JAX {version('jax')}, NumPyro "
         f"{version('numpyro')}), with the seed {settings.seed}.": True,
     }

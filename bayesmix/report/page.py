@@ -49,7 +49,10 @@ def _figure(figure: Figure, description: str) -> Markup:
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "bayesmix"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure.savefig(buffer, format="svg", metadata={"Date": None})
-    template = '<figure><div class="scroll" tabindex="0"><img src="data:image/svg+xml;base64,{}" alt="{}" style="min-width:{}px"></div><figcaption>{}</figcaption></figure>'
+    template = (
+        '<figure><div class="scroll" tabindex="0"><img src="data:image/svg+xml;base64,{}" alt="{}" '
+        'style="min-width:{}px"></div><figcaption>{}</figcaption></figure>'
+    )
     return Markup(template).format(
         base64.b64encode(buffer.getvalue()).decode(), description, round(55 * figure.get_figwidth()), description
     )
@@ -135,7 +138,8 @@ def _sections(analysis: Analysis) -> list[Section]:
         )
         add(
             "Classification quality",
-            f"The relative entropy is {fit.entropy:.2f}, where 1 means that every row's cluster is certain. The table has "
+            f"The relative entropy is {fit.entropy:.2f}, where 1 means that every row's cluster is certain. The "
+            "table has "
             "the average probability of each cluster among the rows assigned to each.",
             classification(fit),
             _figure(plot.membership(fit), "How sure each cluster's assignments are."),

@@ -29,24 +29,22 @@ def write_replication(results: Results, out: Location) -> None:
 
 
 def _introduction(results: Results) -> str:
-    settings, overview = results.settings, results.overview()
+    settings, leader = results.settings, results.overview().iloc[0]
     failures = results.table.dropna(subset="error").groupby("error").size().to_frame("rows")
-    return f"""# Fonseca (2018), rerun
-
-{len(results.records):,} data sets ({settings["replications"]} in each cell, seed {settings["seed"]}), each fitted with \
-K = {min(settings["k"])} to {max(settings["k"])} from {settings["starts"]} starts to a tolerance of {settings["tol"]:g}.
-{overview.index[0]} recovered the true K most often: {overview["fit"].iloc[0]:.1f}%, with a Monte Carlo error of \
-{overview["mcse"].iloc[0]:.1f}. The paper does not give its generating parameters, so compare the order of the criteria, \
-not the digits.
-
-## The paper's claims
-
-A claim that some of the eleven criteria lead is decided by an exact paired test at 5% against the best of the rest, \
-with Holm's correction over all pairs.
-
-{markdown(paper.claims(results))}""" + (
-        f"\n\n## Failures, counted as misses\n\n{markdown(failures)}" if len(failures) else ""
-    )
+    paragraphs = [
+        "# Fonseca (2018), rerun",
+        f"{len(results.records):,} data sets ({settings['replications']} in each cell, seed {settings['seed']}), each "
+        f"fitted with K = {min(settings['k'])} to {max(settings['k'])} from {settings['starts']} starts to a tolerance "
+        f"of {settings['tol']:g}. {leader.name} recovered the true K most often: {leader['fit']:.1f}%, with a Monte "
+        f"Carlo error of {leader['mcse']:.1f}. The paper does not give its generating parameters, so compare the order "
+        "of the criteria, not the digits.",
+        "## The paper's claims",
+        "A claim that some of the eleven criteria lead is decided by an exact paired test at 5% against the best of "
+        "the rest, with Holm's correction over all pairs.",
+        markdown(paper.claims(results)),
+        *(["## Failures, counted as misses", markdown(failures)] if len(failures) else []),
+    ]
+    return "\n\n".join(paragraphs)
 
 
 def _table3(results: Results, folder: Path) -> str:
@@ -56,7 +54,10 @@ def _table3(results: Results, folder: Path) -> str:
     long.round(2).to_csv(folder / "table3.csv")
     shown = rate.map("{:.0f}".format) + error.map(" ±{:.0f}".format)
     shown += published.map(lambda value: "" if np.isnan(value) else f" ({value:.0f})")
-    return f"## Table 3\n\nPercent of data sets ± the Monte Carlo error, with the published figure in brackets.\n\n{markdown(shown)}"
+    return (
+        "## Table 3\n\nPercent of data sets ± the Monte Carlo error, with the published figure in "
+        f"brackets.\n\n{markdown(shown)}"
+    )
 
 
 def _figures(results: Results, folder: Path) -> str:
@@ -84,8 +85,8 @@ def _rank_tests(results: Results, folder: Path) -> str:
         shown.append(markdown(table4))
     return f"""## Friedman's test and Table 4
 
-The paper ranks the criteria within the rows of Table 3. Those rows share data sets, so they are not independent blocks, \
-and these p-values are too small. The paired tests below are sound.
+The paper ranks the criteria within the rows of Table 3. Those rows share data sets, so they are not independent \
+blocks, and these p-values are too small. The paired tests below are sound.
 
 {markdown(summary, ".4g")}
 
@@ -101,7 +102,7 @@ def _paired_tests(results: Results, folder: Path) -> str:
     return f"""## Paired tests
 
 With each data set as a block, Cochran's Q is {overall.statistic:.1f} on {hits.shape[1] - 1} degrees of freedom \
-(p = {overall.p_value:.2g}). The exact McNemar tests below set the leader against each other selector, on the data sets \
-that only one of the two got right. Holm's correction is over all {len(pairs)} pairs, which are in `mcnemar.csv`.
+(p = {overall.p_value:.2g}). The exact McNemar tests below set the leader against each other selector, on the data \
+sets that only one of the two got right. Holm's correction is over all {len(pairs)} pairs, which are in `mcnemar.csv`.
 
 {markdown(pairs.head(hits.shape[1] - 1), ".2g")}"""

@@ -27,13 +27,16 @@ def write_robustness(results: Results, out: Location, *, misspecified: Collectio
     broken = hits.index.get_level_values("scenario").isin(misspecified)
     shown = rates["rate"].map("{:.0%}".format) + (100 * rates["mcse"]).map(" ±{:.0f}".format)
     sections = [
-        f"# Robustness\n\n{len(hits):,} data sets, seed {results.settings['seed']}. The true K recovered, ± the Monte Carlo "
+        f"# Robustness\n\n{len(hits):,} data sets, seed {results.settings['seed']}. The true K recovered, ± the "
+        "Monte Carlo "
         f"error. {int(results.outcomes('failed').any(axis=1).sum())} data sets had a failure, which counts as a miss.",
         "![Recovery by scenario](scenarios.png)",
         markdown(shown.unstack(sort=False)),
     ]
     for title, where in (("Where the model holds", ~broken), ("Where it does not", broken)):
-        sections += [f"## {title}: {where.sum():,} data sets", markdown(_leaders(hits[where]), ".3g")] if where.any() else []
+        sections += (
+            [f"## {title}: {where.sum():,} data sets", markdown(_leaders(hits[where]), ".3g")] if where.any() else []
+        )
     if "confident" in (table := results.table):
         rows = table.dropna(subset="confident").astype({"confident": bool, "misfit": bool})
         rows["confident_and_wrong"] = rows["confident"] & (rows["chosen"] != rows["k"])

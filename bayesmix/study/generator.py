@@ -13,12 +13,12 @@ from bayesmix.errors import DataError, check_whole
 from bayesmix.families.arrays import Array, Parameters, entropy
 from bayesmix.families.base import Family
 from bayesmix.families.categorical import Categorical
-from bayesmix.families.membership import Proportions
-from bayesmix.families.mixture import Mixture, Theta
 from bayesmix.families.correlated import Correlated
 from bayesmix.families.hurdle import Hurdle
-from bayesmix.families.poisson import Poisson
+from bayesmix.families.membership import Proportions
+from bayesmix.families.mixture import Mixture, Theta
 from bayesmix.families.normal import Normal
+from bayesmix.families.poisson import Poisson
 from bayesmix.study.distortions import Distortion
 from bayesmix.table.schema import Column, Schema
 

@@ -46,7 +46,9 @@ def recovery(results: Results, *, draws: int = 500, seed: int = 0) -> xr.DataTre
 
     cells = sites["skill"][..., None, :] + np.unique(contrasts, axis=0) @ sites["effect"]
     spread = sites["data_set_sd"][..., None, None]
-    rates = sum(w * expit(cells + spread * x).mean(-2) for x, w in zip(_NODES, _WEIGHTS / _WEIGHTS.sum(), strict=True))
+    rates: Array = sum(
+        w * expit(cells + spread * x).mean(-2) for x, w in zip(_NODES, _WEIGHTS / _WEIGHTS.sum(), strict=True)
+    )
     sample = ("chain", "draw")
     variables = {
         "recovery_rate": ((*sample, "criterion"), rates),

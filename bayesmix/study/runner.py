@@ -2,15 +2,14 @@
 
 import hashlib
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Executor, as_completed
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
-import loky
 import numpy as np
 from tqdm.auto import tqdm
 
@@ -27,9 +26,8 @@ from bayesmix.study.design import Cell, Design, generator_of, identity
 from bayesmix.study.journal import Journal, Record
 from bayesmix.study.pools import pool
 from bayesmix.study.results import Results
-from bayesmix.table.prepare import TableOptions
 from bayesmix.table.columns import as_list
-from bayesmix.table.prepare import prepare
+from bayesmix.table.prepare import TableOptions, prepare
 
 type Selector = Callable[[Selection], int | tuple[int, Mapping[str, Any]]]
 """Chooses K from a data set's fits. It may return measures to be kept beside its choice."""

@@ -1,10 +1,10 @@
 """One column's cells, cleaned: what is missing, what is a number, and which spellings are one level."""
 
 import re
+import unicodedata
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Real
 
 import numpy as np
 import pandas as pd
@@ -27,17 +27,17 @@ def as_level(value: object) -> Level:
     """A cell as a plain Python value, with whole numbers as integers."""
     if isinstance(value, bool | np.bool_):
         return bool(value)
-    if isinstance(value, Real):
-        return (
-            int(value) if float(value).is_integer() else float(str(value) if isinstance(value, np.floating) else value)
-        )  # type: ignore[call-overload]
+    if isinstance(value, int | np.integer):
+        return int(value)
+    if isinstance(value, float | np.floating):  # through text, so that a float32 keeps the digits that it shows
+        return int(value) if float(value).is_integer() else float(str(value))
     return str(value).strip()
 
 
 def key(value: object) -> str | float:
-    """What two spellings of one level have in common: 1, 1.0 and "1", or "Male" and "male "."""
-    text = " ".join(str(as_level(value)).casefold().split())
-    return float(text) if _PLAIN_NUMBER.fullmatch(text) else text
+    """What two spellings of one level have in common: 1, 1.0 and "1", or "Male" and "male. "."""
+    text = " ".join(unicodedata.normalize("NFKC", str(as_level(value))).casefold().split())
+    return float(text) if _PLAIN_NUMBER.fullmatch(text) else text.rstrip(".") or text
 
 
 @dataclass(frozen=True)

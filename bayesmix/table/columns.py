@@ -1,7 +1,7 @@
 """Reading one column: its type, its values, and what the user should know about it."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -29,11 +29,11 @@ class Reading(NamedTuple):
         return "empty" if np.isnan(self.values).all() else "constant"
 
 
-def as_list[T](given: Iterable[T] | T | None) -> list[T]:
+def as_list(given: object) -> list[Any]:
     """One item or several, as a list."""
     if given is None:
         return []
-    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]  # type: ignore[list-item]
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
 def cells_of(frame: pd.DataFrame, name: Hashable, missing: Missing) -> Cells:

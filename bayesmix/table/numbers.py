@@ -1,4 +1,4 @@
-"""Numbers as people write them: `1,234.5`, `1.234,5`, `12%`, `$40`."""
+"""Numbers as people write them: `1,234.5`, `1.234,5`, `12%`, `$40`, `70 kg`."""
 
 import re
 from collections.abc import Hashable
@@ -9,6 +9,7 @@ import pandas as pd
 from bayesmix.errors import DataError, listing
 
 _UNIT = r"[$€£¥₹%]"
+_SUFFIX = r"(?<=[0-9])( [^\W\d_]{1,8}|kg|[cmk]m|°[CF])$"  # a unit, if a whole column has no other
 _GROUPERS = " \u00a0\u202f'\u2019"
 
 
@@ -42,7 +43,11 @@ def parse(text: pd.Series, column: Hashable, decimal: str | None = None) -> np.n
 
     The column's own cells settle the decimal mark where they can, and `decimal` where they cannot.
     """
-    bare = _bare(text)
+    if text.str.fullmatch(r"-?[0-9]+(\.[0-9]+)?").all() and decimal != ",":  # the usual case, and much the quickest
+        return text.astype(float).to_numpy()
+    suffixes = text.str.extract(_SUFFIX, expand=False).dropna()
+    has_unit = len(suffixes) > len(text) / 2 and suffixes.nunique() == 1
+    bare = _bare(text.str.replace(_SUFFIX, "", regex=True) if has_unit else text)
     point, comma = _read(bare, "."), _read(bare, ",")
     if point.count() != comma.count():
         numbers = point if point.count() > comma.count() else comma

@@ -1,7 +1,7 @@
 """From a DataFrame and the user's keywords to a `Table`."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from bayesmix.table.cells import Cells
 from bayesmix.table.columns import Missing, Reading, as_list, cells_of, read_column, read_predictor, require_independent
 from bayesmix.table.detection import reason_to_leave_out
 from bayesmix.table.rows import Table, build_mixture
-from bayesmix.table.schema import Schema, as_frame, require
+from bayesmix.table.schema import Column, Schema, as_frame, require
 from bayesmix.table.weights import PerRow, effective, is_name, read_weights
 
 type Groups = Iterable[Iterable[Hashable]] | None
@@ -35,7 +35,7 @@ class TableOptions(TypedDict, total=False):
 def _groups(correlated: Groups) -> tuple[tuple[Hashable, ...], ...]:
     given = as_list(correlated)
     flat = given and all(isinstance(name, str | int) for name in given)
-    groups = tuple(tuple(as_list(group)) for group in ([given] if flat else given))  # type: ignore[arg-type]
+    groups = tuple(tuple(as_list(group)) for group in ([given] if flat else given))
     names = [name for group in groups for name in group]
     if any(len(group) < 2 for group in groups) or len(set(names)) < len(names):
         raise DataError("Each `correlated` group needs two or more columns, and a column can be in one group only.")
@@ -78,7 +78,7 @@ def prepare(
     groups, predictors = _groups(correlated), list(dict.fromkeys(as_list(covariates)))
     grouped = [name for group in groups for name in group]
     types = dict.fromkeys(grouped, "normal") | dict(types or {})
-    held = [given if is_name(given) else None for given in (frequencies, weights)]
+    held: list[Any] = [given if is_name(given) else None for given in (frequencies, weights)]
     names = list(dict.fromkeys(frame.columns if columns is None else as_list(columns)))
     check_limit("rows", len(frame), "Fit a random sample, and predict the other rows.")
     check_limit("columns", len(names), "Name fewer in `columns`.")
@@ -110,7 +110,8 @@ def prepare(
     used = frame if kept.all() else frame[kept]
 
     # Each reading gives up its values to one array at once, so that a long table is not held twice.
-    values, stored, left_out = np.empty((len(names) + len(predictors), len(used))), [], []
+    values, left_out = np.empty((len(names) + len(predictors), len(used))), []
+    stored: list[Column] = []
 
     def store(reading: Reading) -> None:
         values[len(stored)] = reading.values
@@ -132,7 +133,7 @@ def prepare(
     for name in predictors:
         store(read_predictor(cells_of(used, name, missing), types.get(name)))
 
-    schema = Schema(modelled, tuple(left_out), variance, groups, tuple(stored[len(modelled) :]), *held)  # type: ignore[arg-type]
+    schema = Schema(modelled, tuple(left_out), variance, groups, tuple(stored[len(modelled) :]), *held)
     if unfit := [name for name in grouped if schema.types.get(name) != "normal"]:
         raise DataError(f"`correlated` takes modelled normal columns that vary, and {listing(unfit)} is not one.")
     schema.check_groups(values, used.index)

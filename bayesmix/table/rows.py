@@ -8,6 +8,7 @@ import pandas as pd
 
 from bayesmix.errors import DataError, check_limit
 from bayesmix.families import FAMILIES
+from bayesmix.families.base import Family
 from bayesmix.families.correlated import Correlated
 from bayesmix.families.logit import Logit
 from bayesmix.families.membership import Proportions
@@ -65,7 +66,8 @@ def merge_rows(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.
 
 
 def build_mixture(schema: Schema, values: np.ndarray, weights: np.ndarray) -> Mixture:
-    pooled, families = schema.variance == "equal", []
+    pooled = schema.variance == "equal"
+    families: list[Family] = []
     kinds = np.array([column.type for column in schema.columns], object)
     for number, group in enumerate(schema.groups, 1):
         families += [replace(family, number=number) for family in Correlated.build(group, values, weights, pooled)]

@@ -53,7 +53,8 @@ class Column:
         if (rejected := family.rejects(values)).any():
             raise DataError(
                 f"Column {self.name!r} has {listing(map(as_level, np.unique(values[rejected])))} in rows "
-                f"{cells.rows(rejected)}, but the type {self.type!r} takes {family.takes}. Correct them or change the type."
+                f"{cells.rows(rejected)}, but the type {self.type!r} takes {family.takes}. Correct them or change "
+                "the type."
             )
         return values
 
@@ -120,7 +121,8 @@ class Schema:
             if (partial := gaps.any(0) & ~gaps.all(0)).any():
                 raise DataError(
                     f"Rows {listing(index[partial][:6].tolist())} have only some of the correlated columns "
-                    f"{listing(names)}. Make the whole group missing in those rows, fill them, or do not correlate these columns."
+                    f"{listing(names)}. Make the whole group missing in those rows, fill them, or do not "
+                    "correlate these columns."
                 )
 
     def decode(self, values: np.ndarray) -> pd.DataFrame:

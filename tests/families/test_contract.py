@@ -37,7 +37,10 @@ def case(request):
 
 
 def by_scipy(family, parameters, values, cluster):
-    own = {(e.column, e.parameter, e.other): x for e, x in zip(family.entries(), family.profile(parameters)[cluster], strict=True)}
+    own = {
+        (e.column, e.parameter, e.other): x
+        for e, x in zip(family.entries(), family.profile(parameters)[cluster], strict=True)
+    }
     if family.name.startswith("correlated"):
         mean, sd = (np.array([own[column, name, -1] for column in family.columns]) for name in ("mean", "sd"))
         correlation = np.eye(len(sd))
@@ -110,14 +113,18 @@ def test_gibbs_step_keeps_the_joint_distribution(case):
     family, rng, clusters, count = with_floor(case[0]), np.random.default_rng(0), np.array([0, 0, 0, 1, 1]), 6000
     with jax.enable_x64(True):
         before = prior_draws(family, count)
-        rows = [family.simulate({n: a[i] for n, a in before.items()}, clusters, rng).astype(float) for i in range(count)]
+        rows = [
+            family.simulate({n: a[i] for n, a in before.items()}, clusters, rng).astype(float) for i in range(count)
+        ]
         statistics = np.array([np.eye(2)[:, clusters] @ family.features(values).T for values in rows])
 
         @jax.jit
         def step(parameters, key):
             active = np.ones((count, 2), bool)
             shapes, unflatten = ravel_pytree(family.gamma_shapes(statistics, bm.Prior(), active))
-            noise = Noise(unflatten(gamma(key, shapes)), jax.random.normal(jax.random.fold_in(key, 99), statistics.shape))
+            noise = Noise(
+                unflatten(gamma(key, shapes)), jax.random.normal(jax.random.fold_in(key, 99), statistics.shape)
+            )
             return family.draw(jax.numpy.asarray(statistics), parameters, bm.Prior(), jax.numpy.asarray(active), noise)
 
         after = before
@@ -128,7 +135,9 @@ def test_gibbs_step_keeps_the_joint_distribution(case):
         entries = [np.asarray(array).reshape(count, -1) for _, array in sorted(parameters.items())]
         return np.column_stack([*entries, (family.natural(parameters) * statistics).sum((1, 2))]).T
 
-    p_values = [stats.ks_2samp(a, b).pvalue for a, b in zip(summaries(before), summaries(jax.device_get(after)), strict=True)]
+    p_values = [
+        stats.ks_2samp(a, b).pvalue for a, b in zip(summaries(before), summaries(jax.device_get(after)), strict=True)
+    ]
     assert min(p_values) > 0.01 / len(p_values)
 
 
@@ -138,9 +147,13 @@ def test_evidence_is_the_likelihood_averaged_over_the_prior(case):
     family, _, values, clusters, _ = case
     statistics = np.eye(2)[:, clusters[:3]] @ family.features(values[:, :3]).T
     with jax.enable_x64(True):
-        hyper = {n: np.ones_like(a[0]) for n, a in prior_draws(with_floor(family), 1).items() if n in ("spread", "kappa")}
+        hyper = {
+            n: np.ones_like(a[0]) for n, a in prior_draws(with_floor(family), 1).items() if n in ("spread", "kappa")
+        }
         given = numpyro.handlers.substitute(lambda: family.declare(numpyro.sample, bm.Prior(), ACTIVE), hyper)
-        draws = jax.jit(jax.vmap(lambda key: numpyro.handlers.seed(given, key)()))(jax.random.split(jax.random.key(1), 50_000))
+        draws = jax.jit(jax.vmap(lambda key: numpyro.handlers.seed(given, key)()))(
+            jax.random.split(jax.random.key(1), 50_000)
+        )
         evidence = float(family.log_evidence(jax.numpy.asarray(statistics), hyper, bm.Prior()))
     ratios = np.exp((family.natural(jax.device_get(draws)) * statistics).sum((1, 2)) - evidence)
     assert stats.sem(ratios) < 0.1

@@ -12,7 +12,9 @@ KS = range(1, 5)
 
 
 def assert_same(found, expected, shift=0.0):
-    np.testing.assert_allclose(found.table["log_likelihood"][:3], expected.table["log_likelihood"][:3] + shift, atol=2e-3)
+    np.testing.assert_allclose(
+        found.table["log_likelihood"][:3], expected.table["log_likelihood"][:3] + shift, atol=2e-3
+    )
     assert found.table["n_parameters"].equals(expected.table["n_parameters"])
     assert found.best.k == expected.best.k
 
@@ -243,7 +245,13 @@ def test_minimum_at_the_largest_k(table):
 
 def test_scoring_any_batch(table, selection):
     fit, full = selection[3], selection[3].predict_proba(table)
-    for batch in (table[table["c1"] == 2], table.iloc[[41]], table.iloc[::-1, ::-1].assign(extra="x"), table.astype(str), table[:0]):
+    for batch in (
+        table[table["c1"] == 2],
+        table.iloc[[41]],
+        table.iloc[::-1, ::-1].assign(extra="x"),
+        table.astype(str),
+        table[:0],
+    ):
         pd.testing.assert_frame_equal(fit.predict_proba(batch), full.loc[batch.index])
 
 

@@ -55,7 +55,10 @@ def test_identification(reference):
 
 
 def test_hessian_standard_errors(reference):
-    errors, expected = bm.standard_errors(fitted(reference, "values_k2"))["se"], CASES["values_k2"]["hessian_standard_errors"]
+    errors, expected = (
+        bm.standard_errors(fitted(reference, "values_k2"))["se"],
+        CASES["values_k2"]["hessian_standard_errors"],
+    )
     np.testing.assert_allclose(errors["(membership)"], expected["shares"], atol=1e-4)
     for name, values in expected["probabilities"].items():
         np.testing.assert_allclose(errors[name].unstack().T, values, atol=1e-4)
@@ -65,7 +68,9 @@ def test_one_step_regression(reference):
     expected = CASES["cheating_GPA_k2"]["class_regression"]
     fit = fitted(reference, "cheating_GPA_k2")
     np.testing.assert_allclose(fit.coefficients.T, expected["coefficients"], atol=0.005)
-    np.testing.assert_allclose([bm.standard_errors(fit)["se"]["(membership)"]], expected["hessian_standard_errors"], atol=0.005)
+    np.testing.assert_allclose(
+        [bm.standard_errors(fit)["se"]["(membership)"]], expected["hessian_standard_errors"], atol=0.005
+    )
     assert "lack the covariate 'GPA' do not enter the fit: 4" in fit.notes[0]
     assert len(fit.predict()) == 319
 
@@ -83,7 +88,9 @@ def against_first(coefficients, order):
 def test_one_step_estimates_match_stepmix(reference):
     case = CASES["threestep_k3"]
     fit = fitted(reference, "threestep_one_step_covariate_k3")
-    np.testing.assert_allclose(against_first(fit.coefficients, true_order(fit)), case["class_regression"]["one_step"], atol=0.005)
+    np.testing.assert_allclose(
+        against_first(fit.coefficients, true_order(fit)), case["class_regression"]["one_step"], atol=0.005
+    )
     fit = fitted(reference, "threestep_one_step_distal_k3")
     expected = list(case["distal"]["one_step"].values())
     np.testing.assert_allclose(fit.profiles.loc["distal"].iloc[:, true_order(fit)], expected, atol=0.005)
@@ -97,7 +104,9 @@ def test_three_step_matches_stepmix(reference, method):
     np.testing.assert_allclose(against_first(coefficients, order), case["class_regression"][method], atol=0.005)
     moments = result.outcomes["estimate"].unstack().iloc[:, order]
     np.testing.assert_allclose(moments, list(case["distal"][method].values()), atol=0.005)
-    np.testing.assert_allclose(result.classification_errors.iloc[order, order], case["classification_matrix"]["values"], atol=1e-3)
+    np.testing.assert_allclose(
+        result.classification_errors.iloc[order, order], case["classification_matrix"]["values"], atol=1e-3
+    )
     assert fit.entropy == pytest.approx(case["relative_entropy"], abs=1e-3)
 
 
@@ -108,7 +117,9 @@ def test_scikit_learn_reaches_the_same_fit(make):
     theirs = GaussianMixture(3, covariance_type="diag", n_init=5, tol=1e-10, reg_covar=0, random_state=0).fit(data)
     fit = bm.fit(data, 3)
     assert fit.criteria[["BIC", "AIC"]].tolist() == pytest.approx([theirs.bic(data), theirs.aic(data)], abs=1e-3)
-    np.testing.assert_allclose(fit.predict_proba(), theirs.predict_proba(data)[:, np.argsort(-theirs.weights_)], atol=1e-3)
+    np.testing.assert_allclose(
+        fit.predict_proba(), theirs.predict_proba(data)[:, np.argsort(-theirs.weights_)], atol=1e-3
+    )
 
 
 def test_stepmix_reaches_the_same_fit_with_missing_cells(make):

@@ -69,7 +69,9 @@ assert not {"arviz", "matplotlib", "sklearn", "numpyro"} & set(sys.modules)
 
 
 def test_saving_and_loading(table, tmp_path):
-    table = table.assign(id=[f"secret{row}" for row in range(300)], w=np.arange(300) % 3 + 1.0, c2=table["c2"].map("é{}".format))
+    table = table.assign(
+        id=[f"secret{row}" for row in range(300)], w=np.arange(300) % 3 + 1.0, c2=table["c2"].map("é{}".format)
+    )
     fit = bm.fit(table, 3, weights="w", missing={"x1": [-99]})
     fit.save(tmp_path / "model.json")
     loaded, new = bm.load(tmp_path / "model.json"), table.assign(x1=-99)
@@ -112,7 +114,11 @@ def test_format_1_still_opens():
 
 def test_imputation(make):
     whole = make(n=1000).astype({"c2": str})
-    gaps = whole.assign(x1=whole["x1"].mask(whole.index % 5 == 0, -99), c1=whole["c1"].mask(whole.index % 7 == 0), c2=whole["c2"].mask(whole.index % 11 == 0))
+    gaps = whole.assign(
+        x1=whole["x1"].mask(whole.index % 5 == 0, -99),
+        c1=whole["c1"].mask(whole.index % 7 == 0),
+        c2=whole["c2"].mask(whole.index % 11 == 0),
+    )
     fit = bm.fit(gaps, 3, missing=[-99])
     filled, lost = fit.impute(), gaps["x1"] == -99
     assert filled.dtypes.equals(gaps.dtypes)

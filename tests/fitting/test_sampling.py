@@ -34,7 +34,7 @@ def test_gibbs_and_nuts_agree(reference, file, exclude):
     fit = bm.fit(pd.read_csv(reference / file), 2, exclude=exclude)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The chains have not converged")
-        runs = bm.sample(fit), bm.sample(fit, sampler="nuts", chains=1, draws=3000)
+        runs = bm.sample(fit, thin=32), bm.sample(fit, sampler="nuts", chains=1, draws=3000)
     gibbs, nuts = (az.summary(run, round_to="none") for run in runs)
     for moment in ("mean", "sd"):
         z = (gibbs[moment] - nuts[moment]) / np.hypot(gibbs[f"mcse_{moment}"], nuts[f"mcse_{moment}"])
@@ -61,7 +61,9 @@ def test_relabelling_undoes_any_order(selection):
     fit = selection[3]
     copies = jax.tree.map(lambda array: np.broadcast_to(array, (1, 3, *array.shape)), fit.theta)
     shuffled = reorder(copies, np.array([[[2, 0, 1], [1, 0, 2], [0, 1, 2]]]))
-    jax.tree.map(np.testing.assert_array_equal, relabel(fit.mixture, shuffled, np.ones(3, bool), fit.optimum.statistics), copies)
+    jax.tree.map(
+        np.testing.assert_array_equal, relabel(fit.mixture, shuffled, np.ones(3, bool), fit.optimum.statistics), copies
+    )
 
 
 def test_a_short_run_says_what_to_do(selection):
@@ -69,6 +71,7 @@ def test_a_short_run_says_what_to_do(selection):
         bm.sample(selection[4], draws=20, thin=1)
 
 
+@pytest.mark.filterwarnings("ignore:Dataset.to_array is deprecated")  # inside ArviZ
 def test_arviz_takes_the_tree_with_awkward_names(table):
     table = table.rename(columns={"x1": "a/b", "x2": r"$\x$", "c1": "chain"})
     trees = {str(k): quick(bm.fit(table, k), predictive=True) for k in (2, 3)}
@@ -81,7 +84,14 @@ def test_arviz_takes_the_tree_with_awkward_names(table):
 
 def test_the_kernel_runs_under_numpyro(selection):
     with jax.enable_x64(True):
-        mcmc = MCMC(bm.gibbs_kernel(selection[3]), num_warmup=50, num_samples=200, num_chains=2, chain_method="vectorized", progress_bar=False)
+        mcmc = MCMC(
+            bm.gibbs_kernel(selection[3]),
+            num_warmup=50,
+            num_samples=200,
+            num_chains=2,
+            chain_method="vectorized",
+            progress_bar=False,
+        )
         mcmc.run(jax.random.key(0))
         draws = np.asarray(mcmc.get_samples(True)["membership.proportions"])
     assert not np.array_equal(*draws)
@@ -98,13 +108,17 @@ def test_frequencies_and_empty_rows(table):
 
 def test_coding_and_units(table, selection):
     moved = table.assign(x1=1e9 + 1e3 * table["x1"], c1=table["c1"].astype(int) * 10)
-    first, second = (quick(fit)["posterior"]["sd"].sel(feature="x1").mean(SAMPLE) for fit in (bm.fit(moved, 3), selection[3]))
+    first, second = (
+        quick(fit)["posterior"]["sd"].sel(feature="x1").mean(SAMPLE) for fit in (bm.fit(moved, 3), selection[3])
+    )
     np.testing.assert_allclose(first / 1e3, second, rtol=0.02)
 
 
 def test_tight_clusters_keep_their_own_spread(table):
     x = np.arange(300) % 3 * 1000 + np.random.default_rng(0).normal(size=300)
-    np.testing.assert_allclose(quick(bm.fit(table.assign(x1=x), 3))["posterior"]["sd"].sel(feature="x1").mean(SAMPLE), 1, atol=0.2)
+    np.testing.assert_allclose(
+        quick(bm.fit(table.assign(x1=x), 3))["posterior"]["sd"].sel(feature="x1").mean(SAMPLE), 1, atol=0.2
+    )
 
 
 @pytest.mark.parametrize("kind", ["score", "zeros", "wild", "small cluster"])
@@ -141,7 +155,13 @@ def test_covariates_are_sampled_by_nuts(reference):
 def test_survey_weights_are_refused(table):
     weights = np.arange(300) % 2 + 1
     selection = bm.select(table, range(1, 4), weights=weights)
-    for call in (lambda: bm.sample(selection.best), lambda: bm.posterior_k(table, weights=weights), lambda: bm.cross_check(selection), lambda: bm.blrt(selection), lambda: bm.calibrate(selection)):
+    for call in (
+        lambda: bm.sample(selection.best),
+        lambda: bm.posterior_k(table, weights=weights),
+        lambda: bm.cross_check(selection),
+        lambda: bm.blrt(selection),
+        lambda: bm.calibrate(selection),
+    ):
         with pytest.raises(bm.DataError, match="survey weights"):
             call()
 

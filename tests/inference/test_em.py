@@ -36,7 +36,9 @@ def test_other_sizes_and_k_compile_nothing(make):
 
 def test_tables_stacked_as_on_an_accelerator_give_the_same_fits(make):
     tables = [prepare(make(seed, n=n)) for seed, n in enumerate([200, 300, 500])]
-    stacked, alone = (complete([sweep(t, [1, 2, 3], Settings(starts=10)) for t in tables], stacked=s) for s in (True, False))
+    stacked, alone = (
+        complete([sweep(t, [1, 2, 3], Settings(starts=10)) for t in tables], stacked=s) for s in (True, False)
+    )
     for first, second in zip(stacked, alone, strict=True):
         np.testing.assert_allclose(first.table["log_likelihood"], second.table["log_likelihood"], atol=1e-4)
         assert first.choices.equals(second.choices)

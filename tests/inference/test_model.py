@@ -32,7 +32,9 @@ def test_observed_sites_sum_to_the_log_likelihood(data):
     model = numpyro.handlers.substitute(numpyro.handlers.seed(bm.numpyro_model(fit), 0), fit.sites)
     sites = numpyro.handlers.trace(model).get_trace()
     observed = [site for site in sites.values() if site.get("is_observed")]
-    assert float(sum(s["scale"] @ s["fn"].log_prob(s["value"]) for s in observed)) == pytest.approx(fit.log_likelihood, abs=1e-6)
+    assert float(sum(s["scale"] @ s["fn"].log_prob(s["value"]) for s in observed)) == pytest.approx(
+        fit.log_likelihood, abs=1e-6
+    )
     np.testing.assert_allclose(sites["profiles"]["value"], fit.profiles)
 
 

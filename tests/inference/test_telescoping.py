@@ -30,9 +30,16 @@ def exact_probabilities(prior):
     normal = prepare(DATA, types={"x": "normal"}).mixture.families[0]
     x, n = ((DATA["x"] - normal.centre[0]) / normal.scale[0]).to_numpy(), len(DATA)
     # The hyperparameters are integrated by the midpoint rule in their logarithms.
-    midpoints = [np.exp(low + (high - low) * (np.arange(50) + 0.5) / 50) for low, high in ((2 * np.log(normal.floor[0]), 3.5), (-13, 1))]
+    midpoints = [
+        np.exp(low + (high - low) * (np.arange(50) + 0.5) / 50)
+        for low, high in ((2 * np.log(normal.floor[0]), 3.5), (-13, 1))
+    ]
     spread, kappa = np.array(list(product(*midpoints))).T
-    log_weight = stats.gamma.logpdf(spread, 0.5, scale=2) + stats.expon.logpdf(kappa, scale=1 / prior.kappa_rate) + np.log(spread * kappa)
+    log_weight = (
+        stats.gamma.logpdf(spread, 0.5, scale=2)
+        + stats.expon.logpdf(kappa, scale=1 / prior.kappa_rate)
+        + np.log(spread * kappa)
+    )
 
     @cache
     def log_block(block):
@@ -41,13 +48,21 @@ def exact_probabilities(prior):
         distance = np.linalg.inv(shape) @ seen @ seen
         numeric = gammaln(a + m / 2) - gammaln(a) - m / 2 * np.log(2 * np.pi * spread) - np.linalg.slogdet(shape)[1] / 2
         counts = [(DATA["c"][list(block)] == level).sum() for level in "abc"]
-        labels = stats.dirichlet_multinomial.logpmf(counts, np.ones(3), len(block)) - np.log(factorial(len(block)) / factorial(counts).prod())
+        labels = stats.dirichlet_multinomial.logpmf(counts, np.ones(3), len(block)) - np.log(
+            factorial(len(block)) / factorial(counts).prod()
+        )
         return numeric - (a + m / 2) * np.log1p(distance / (2 * spread)) + labels + gammaln(len(block) + 1)
 
     totals = np.zeros(MAX_K)
     for blocks in (blocks for blocks in partitions(n) if len(blocks) <= MAX_K):
         k = np.arange(len(blocks), MAX_K + 1)
-        ways = stats.betanbinom.pmf(k - 1, 1, 4, 3) * factorial(k) / factorial(k - len(blocks)) * factorial(k - 1) / factorial(k + n - 1)
+        ways = (
+            stats.betanbinom.pmf(k - 1, 1, 4, 3)
+            * factorial(k)
+            / factorial(k - len(blocks))
+            * factorial(k - 1)
+            / factorial(k + n - 1)
+        )
         totals[len(blocks) - 1] += ways.sum() * np.exp(logsumexp(log_weight + sum(map(log_block, blocks))))
     return totals / totals.sum()
 
@@ -69,6 +84,11 @@ def test_posterior_over_k_matches_enumeration(monkeypatch, move_every):
 def test_credible_set_and_diagnosis():
     draws = np.array([[2] * 90 + [3] * 10] * 2 + [[3] * 96 + [5] * 4] * 2)
     result = bm.PosteriorK(draws, 5)
-    assert (result.mode, result.credible_set(0.5), result.credible_set(0.98), result.credible_set(0.99)) == (3, [3], [2, 3], [2, 3, 5])
+    assert (result.mode, result.credible_set(0.5), result.credible_set(0.98), result.credible_set(0.99)) == (
+        3,
+        [3],
+        [2, 3],
+        [2, 3, 5],
+    )
     assert result.disagreement == pytest.approx(0.9)
     assert "disagree" in repr(result)

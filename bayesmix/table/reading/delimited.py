@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from itertools import batched
+from itertools import batched, zip_longest
 from pathlib import Path
 
 import pandas as pd
@@ -28,6 +28,10 @@ def _sniff(text: str) -> str:
     return likely[0] if likely else ","
 
 
+def _padded(rows: tuple[list[str], ...]) -> pd.DataFrame:
+    return pd.DataFrame(dict(enumerate(zip_longest(*rows))), range(len(rows)), dtype=str)
+
+
 def read(path: Path, separator: str | None, decimal: str | None, encoding: str | None) -> pd.DataFrame:
     raw = path.read_bytes()
     text = raw.decode(encoding) if encoding else UnicodeDammit(raw, user_encodings=["utf-8", "cp1252"]).unicode_markup
@@ -41,7 +45,7 @@ def read(path: Path, separator: str | None, decimal: str | None, encoding: str |
     separator = separator or _sniff(text)
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True)
     try:
-        grid = pd.concat((pd.DataFrame(rows, dtype=str) for rows in batched(reader, 50_000)), ignore_index=True)
+        grid = pd.concat((_padded(rows) for rows in batched(reader, 50_000)), ignore_index=True)
     except csv.Error as error:
         raise DataError(
             f"{path.name} has a stray or unclosed quotation mark at or before line {reader.line_num}: {error}."

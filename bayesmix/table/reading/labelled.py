@@ -11,7 +11,7 @@ from bayesmix.errors import listing
 from bayesmix.table.cells import as_level
 from bayesmix.table.detection import MOST_CODES
 
-READERS = {
+READERS: dict[str, Any] = {
     ".sav": pyreadstat.read_sav,
     ".zsav": pyreadstat.read_sav,
     ".por": pyreadstat.read_por,

@@ -20,7 +20,10 @@ def read(path: Path, sheet: str | None, decimal: str | None) -> pd.DataFrame:
     with CalamineWorkbook.from_path(path) as book:
         if sheet is not None and sheet not in book.sheet_names:
             raise DataError(f"{path.name} has no sheet {sheet!r}. Its sheets are {listing(book.sheet_names, 20)}.")
-        sheets = {name: book.get_sheet_by_name(name) for name in ([sheet] if sheet else book.sheet_names)}
+        sheets = {
+            name: book.get_sheet_by_name(name, load_merged_cells=False)
+            for name in ([sheet] if sheet else book.sheet_names)
+        }
         sizes = {name: cells.height * cells.width for name, cells in sheets.items()}
         # A cover or a codebook is far smaller than the data.
         tables = [name for name in sheets if sizes[name] * 5 >= max(sizes.values())]

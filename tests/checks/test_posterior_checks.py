@@ -1,0 +1,91 @@
+import warnings
+
+import arviz as az
+import numpy as np
+import pytest
+from scipy import stats
+
+import bayesmix as bm
+from bayesmix.checks.discrepancies import dependence
+from bayesmix.checks.prediction import Loo
+from bayesmix.inference.psis import leave_one_out
+
+KS = range(1, 5)
+
+
+def test_loo_equals_arviz_with_frequencies(table):
+    counts = np.arange(300) % 3 + 1
+    theirs, ours = {}, {}
+    with warnings.catch_warnings(action="ignore"):
+        for k in (2, 3):
+            tree = bm.sample(bm.fit(table, k, frequencies=counts), draws=250, thin=1)
+            theirs[str(k)] = az.loo(tree, pointwise=True, reff=1.0)
+            once = counts.cumsum() - 1
+            ours[k] = np.array(leave_one_out(tree["log_likelihood"]["rows"].values.reshape(1000, -1)[:, once]))
+            np.testing.assert_allclose(ours[k], [theirs[str(k)].elpd_i[once], theirs[str(k)].pareto_k[once]], atol=1e-8)
+        compared = az.compare(theirs, round_to="none").sort_index()
+    found = Loo(ours, counts).table
+    np.testing.assert_allclose(found[["elpd", "se", "dse"]], compared[["elpd", "se", "dse"]], atol=1e-6)
+    assert bm.loo(bm.select(table, KS, frequencies=counts)).table["elpd"][3] == pytest.approx(found["elpd"][3], abs=2)
+
+
+def test_a_constant_row_has_its_own_density():
+    assert leave_one_out(np.full((200, 1), -3.0))[0] == pytest.approx(-3.0)
+
+
+def test_dependence_in_one_cluster_is_the_textbook_statistic(table):
+    fit = bm.fit(table, 1)
+    found = dependence(fit, fit.table.values, np.ones((1, 300)))
+    assert found[0, 1] == pytest.approx(300 * stats.pearsonr(table["x1"], table["x2"]).statistic ** 2)
+    assert found[2, 3] == pytest.approx(
+        stats.chi2_contingency(stats.contingency.crosstab(table["c1"], table["c2"]).count).statistic
+    )
+    assert found[0, 2] == pytest.approx(300 * table.groupby("c1")["x1"].transform("mean").var() / table["x1"].var())
+
+
+@pytest.mark.parametrize(
+    ("fault", "columns"),
+    [({}, set()), ({"correlation": 0.5}, {"x1", "x2"}), ({"skew": 1.0}, {"x1"}), ({"copying": 0.5}, {"c1", "c2"})],
+)
+def test_predictive_checks_name_the_columns(make, fault, columns):
+    assert set(bm.predictive_checks(bm.fit(make(n=600, k=2, missing=0.05, **fault), 2)).columns) == columns
+
+
+def test_confident_on_a_clear_table(check):
+    assert (check.k, check.confident, check.candidates, check.suspects) == (3, True, [3], [])
+    assert repr(check).startswith("K = 3, with confidence.")
+    assert check.table["posterior"].idxmax() == 3
+
+
+@pytest.mark.parametrize(
+    ("fault", "columns", "remedy"),
+    [({"correlation": 0.5}, {"x1", "x2"}, "correlated"), ({"skew": 1.0}, {"x1"}, "logarithm")],
+)
+def test_misfit_is_called_misfit(make, fault, columns, remedy):
+    selection = bm.select(make(n=800, k=2, **fault))
+    check = bm.cross_check(selection, progress=False)
+    assert check.k < selection.choices["AIC3"]
+    assert not check.confident
+    assert "does not fit" in check.verdict
+    assert set(check.suspects) == columns
+    assert remedy in " ".join(check.reasons)
+
+
+def test_doubt_on_a_faint_table(make):
+    check = bm.cross_check(bm.select(make(n=120, k=6, separation=0.5)), progress=False)
+    assert not check.confident
+    assert "cannot be told apart" in check.verdict
+
+
+def test_a_range_that_is_too_short(table):
+    check = bm.cross_check(bm.select(table, range(1, 3)), progress=False)
+    assert not check.confident
+    assert "Widen `k`" in " ".join(check.reasons)
+
+
+def test_frequencies_give_the_verdict_of_repeated_rows(table):
+    counts = np.arange(300) % 2 + 1
+    first = bm.cross_check(bm.select(table, KS, frequencies=counts), progress=False)
+    second = bm.cross_check(bm.select(table.loc[table.index.repeat(counts)], KS), progress=False)
+    assert first.verdict == second.verdict
+    np.testing.assert_allclose(first.table["posterior"], second.table["posterior"], atol=0.1)

@@ -1,0 +1,152 @@
+import io
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayesmix as bm
+from bayesmix.cli import main
+
+
+@pytest.fixture
+def run(monkeypatch, capsys, tmp_path):
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["bayesmix", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return ended.value.code, *capsys.readouterr()
+
+    return call
+
+
+@pytest.fixture
+def survey(table, tmp_path):
+    table.insert(0, "id", [f"{row:05}" for row in range(300)])
+    table.to_csv(tmp_path / "survey.csv", index=False)
+    return table
+
+
+def test_help_loads_no_heavy_library():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "bayesmix", "select", "--help"],
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert "--posterior" in done.stdout
+    assert "numpy" not in done.stderr
+
+
+def test_every_keyword_of_select_is_an_option():
+    from inspect import signature
+
+    from bayesmix.cli.selecting import select
+
+    assert signature(bm.select).parameters.keys() - signature(select).parameters.keys() == {"data"}
+
+
+def test_select_and_predict(run, survey, selection, tmp_path):
+    code, out, _ = run("select", "survey.csv", "--k", "1-4", "--out", "a/b")
+    assert code == 0
+    assert "a row number" in out
+    assert "BIC chooses K = 3" in out
+    folder = tmp_path / "a" / "b"
+    assert {file.name for file in folder.iterdir()} == {
+        "criteria.csv",
+        "profiles.csv",
+        "clusters.csv",
+        "model.json",
+        "report.html",
+    }
+    np.testing.assert_allclose(pd.read_csv(folder / "criteria.csv")["BIC"], selection.table["BIC"])
+    clusters = pd.read_csv(folder / "clusters.csv", dtype={"id": str})
+    assert clusters["id"].equals(survey["id"])
+    assert clusters["cluster"].equals(selection.best.predict())
+
+    assert run("predict", folder / "model.json", "survey.csv")[1] == (folder / "clusters.csv").read_text()
+    again = pd.read_csv(io.StringIO(run("predict", folder / "model.json", folder / "clusters.csv")[1]))
+    assert again["new_cluster"].equals(again["cluster"])
+
+
+def test_the_penguins_are_the_default(run, tmp_path):
+    assert run("select")[0] == 0
+    assert bm.load(tmp_path / "penguins-clusters" / "model.json").k == 6
+
+
+def test_further_analyses_reach_the_report(run, table, tmp_path):
+    table.assign(y=np.sin(np.arange(300)), z=np.cos(np.arange(300))).to_csv("survey.csv", index=False)
+    flags = "--posterior --blrt --calibrate --standard-errors --residuals --compare --predictors z --outcomes y"
+    assert run("select", "survey.csv", "--k", "2-3", "--starts", "4", "--out", "out", *flags.split())[0] == 0
+    page = (tmp_path / "out" / "report.html").read_text()
+    for heading in (
+        "Posterior checks",
+        "Bootstrap",
+        "Which criterion",
+        "Standard errors",
+        "Residuals",
+        "Other structures",
+        "Covariates and",
+    ):
+        assert f"<h2>{heading}" in page
+    assert pd.read_csv("out/three_step_tests.csv")["column"].unique().tolist() == ["z", "y"]
+    assert run("select", "survey.csv", "--k", "2", "--out", "out", "--columns", "x1,x2,c1,c2")[0] == 0
+    assert not (tmp_path / "out" / "blrt.csv").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("select nothing.csv", "no file 'nothing.csv'"),
+        ("select survey.csv --k 8-1", "rising ranges"),
+        ("select survey.csv --k 1-999", "limit is 50"),
+        ("select survey.csv --types x1", "COLUMN=TYPE"),
+        ("select survey.csv --exclude age", "no column 'age'"),
+        ("select survey.csv --out survey.csv", "must be a folder"),
+        ("select survey.csv --weights x1", "negative in rows"),
+        ("predict survey.csv survey.csv", "not a bayesmix model"),
+        ("predict model.json survey.csv --out ./survey.csv", "overwrite the input"),
+    ],
+)
+def test_errors_are_plain_and_write_nothing(run, survey, tmp_path, arguments, message):
+    code, _, error = run(*arguments.split())
+    assert code == 2
+    assert message in error
+    assert [file.name for file in tmp_path.iterdir()] == ["survey.csv"]
+
+
+def test_nothing_of_the_users_is_overwritten(run, table):
+    table.to_csv("clusters.csv", index=False)
+    assert "overwrite the input" in run("select", "clusters.csv", "--out", ".")[2]
+    assert "no earlier result" in run("select", "--out", ".")[2]
+
+
+def test_a_failure_leaves_the_last_result_whole(run, survey, tmp_path, monkeypatch):
+    run("select", "survey.csv", "--k", "2", "--out", "out")
+    before = {file: file.read_bytes() for file in (tmp_path / "out").iterdir()}
+
+    def full_disk(*_):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(bm.Fit, "save", full_disk)
+    assert run("select", "survey.csv", "--k", "3", "--out", "out")[0] == 1
+    assert {file: file.read_bytes() for file in (tmp_path / "out").iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    ("file", "left_out"),
+    [
+        ("penguins_raw.csv", {"Sample Number", "Region", "Stage", "Individual ID", "Date Egg", "Comments"}),
+        ("electric.sav", {"CASEID"}),
+        ("cmc.csv", set()),
+        ("heart.csv", set()),
+    ],
+)
+def test_real_files_need_no_options(run, reference, tmp_path, file, left_out):
+    assert run("select", reference / file, "--out", "out")[0] == 0
+    fit = bm.load(tmp_path / "out" / "model.json")
+    assert dict(fit.schema.left_out).keys() == left_out
+    assert fit.k > 1

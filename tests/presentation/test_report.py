@@ -1,0 +1,81 @@
+import csv
+import shutil
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayesmix as bm
+
+HOSTILE = ["<script>window.ran = 1</script>", "<img src=x onerror='window.ran = 1'>", "=1+1", r"$\x$", "a/b 名前"]
+
+
+@pytest.fixture(scope="module")
+def folder(make, tmp_path_factory):
+    table = make().set_axis(HOSTILE[:4], axis=1)
+    table[HOSTILE[2]] = table[HOSTILE[2]].cat.rename_categories(HOSTILE)
+    out = tmp_path_factory.mktemp("report")
+    bm.report.write(bm.report.Analysis(bm.select(table.assign(**{"@<b>": "x" * 300}), range(1, 5)), HOSTILE[0]), out)
+    return out
+
+
+@pytest.mark.parametrize("width", [1280, 375])
+def test_the_page_in_a_browser(folder, width):
+    from playwright.sync_api import sync_playwright
+
+    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("Chromium is not installed")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program)
+        page = browser.new_page(viewport={"width": width, "height": 800}, bypass_csp=True)
+        requests = []
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto((folder / "report.html").as_uri())
+        assert page.evaluate("[window.ran, document.scripts.length]") == [None, 0]
+        assert all(label in page.text_content("main") for label in HOSTILE)
+        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 4
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert [url for url in requests if not url.startswith("data:")] == [page.url]
+        browser.close()
+
+
+def test_no_cell_is_a_formula_and_the_text_comes_back(folder):
+    for name in ("profiles.csv", "clusters.csv"):
+        with (folder / name).open(encoding="utf-8") as file:
+            cells = [cell for row in csv.reader(file) for cell in row]
+        assert "'=1+1" in cells
+        assert not [cell for cell in cells if cell.startswith(("=", "@", "+"))]
+    rows = bm.read_table(folder / "clusters.csv")
+    assert bm.load(folder / "model.json").predict(rows).equals(rows["cluster"])
+
+
+def test_figures_stay_legible_with_many_long_labels(make):
+    table = make(n=1000, k=8, n_normal=20, n_categorical=20, levels=4)
+    selection = bm.select(
+        table.add_prefix("How strongly do you agree with the statement that $5 or $6 is fair, item "), [7, 8], starts=2
+    )
+    figure = bm.plot.profiles(selection[8])
+    figure.draw_without_rendering()
+    labels = figure.axes[0].get_yticklabels()
+    assert len({label.get_text() for label in labels}) == 100
+    boxes = [text.get_window_extent() for text in [*labels, *figure.axes[0].texts[:24]]]
+    assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))
+    assert min(box.x0 for box in boxes) >= 0
+
+
+def test_figures_show_the_results(selection, check):
+    line = bm.plot.criteria(selection, ["AIC3"]).axes[0].lines[0]
+    np.testing.assert_allclose(line.get_ydata(), selection.scores["AIC3"] - selection.scores["AIC3"].min())
+    assert len(bm.plot.splits(selection).axes[0].texts) == 1 + 2 + 3 + 4
+    assert f"{bm.classification(selection[3]).loc[2, 2]:.2f}" in bm.plot.membership(selection[3]).axes[1].get_title(
+        "left"
+    )
+    figure = bm.plot.cross_check(check)
+    assert figure.get_suptitle() == check.verdict
+    assert figure._repr_png_().startswith(b"\x89PNG")
+
+
+def test_one_cluster_and_one_column(tmp_path):
+    bm.report.write(bm.select(pd.DataFrame({"x": np.sin(np.arange(50))}), 1), tmp_path)
+    assert "1 cluster</p>" in (tmp_path / "report.html").read_text()
