@@ -58,7 +58,7 @@ def arguments() -> argparse.Namespace:
         "--data-sets",
         type=int,
         metavar="N",
-        help="at least this many in a scenario (default: 144, or 24 with --checks)",
+        help="at least this many in a scenario (default: 72, or 24 with --checks)",
     )
     parser.add_argument("--checks", action="store_true", help="add BLRT and the posterior checks, on fewer scenarios")
     parser.add_argument(
@@ -83,7 +83,7 @@ def main(options: argparse.Namespace) -> None:
         for name in options.only or (WITH_CHECKS if options.checks else scenarios):
             print(name, file=sys.stderr)
             factors = base | scenarios[name]
-            wanted = (options.data_sets or (24 if options.checks else 144)) * min(
+            wanted = (options.data_sets or (24 if options.checks else 72)) * min(
                 2000 / max(factors["n"]), 1
             )  # long tables get fewer
             studies[name] = bm.study.run(

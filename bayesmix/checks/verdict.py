@@ -107,12 +107,12 @@ class CrossCheck(Displayed):
     def verdict(self) -> str:
         if self.confident:
             return f"K = {self.k}, with confidence."
+        if self.misfit and self.posterior.mode == 1:
+            return "There is no sign of clusters, and the model does not fit."
         if self.misfit:
-            fewer = f" {self.k} may be enough." if self.rival else ""
+            fewer = f", and {self.k} may be enough" if self.rival else ""
             return (
-                f"The model does not fit, so K = {self.posterior.mode} is probably inflated.{fewer}"
-                if self.posterior.mode > 1
-                else "There is no sign of clusters, and the model does not fit."
+                f"The model does not fit, so K is probably inflated: the posterior says {self.posterior.mode}{fewer}."
             )
         if self.k > max(self.selection.fits):
             return (
@@ -145,7 +145,7 @@ class CrossCheck(Displayed):
             reasons.append("Put dependent numeric columns in a `correlated` group, or keep one column of each pair.")
         if any(other is None for _, other in faults):
             reasons.append("Take the logarithm of a skewed column, check it for outliers, or give it another type.")
-        return reasons
+        return reasons + self.posterior.notes
 
     @property
     def table(self) -> pd.DataFrame:

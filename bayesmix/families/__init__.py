@@ -12,5 +12,5 @@ from bayesmix.families.poisson import Poisson
 FAMILIES: dict[str, type[Family]] = {family.kind: family for family in (Normal, Categorical, Poisson, Hurdle)}
 """The column types that `types=` accepts."""
 
-PARTS = (*FAMILIES.values(), Correlated, Proportions, Logit)
+PARTS: tuple[type, ...] = (*FAMILIES.values(), Correlated, Proportions, Logit)
 """Everything that a mixture can be made of."""

@@ -78,7 +78,7 @@ def membership(fit: Fit, *, data: object = None) -> Figure:
         axis.hist(
             certainty[own].clip(max=1),
             20,
-            (0, 1),
+            range=(0, 1),
             weights=weights[own] / (weights[own].sum() + TINY),
             color=BLUE,
         )

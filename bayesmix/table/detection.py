@@ -13,7 +13,7 @@ MOST_CODES = 10
 MOST_LABELS = 50
 """A text column with more distinct values than this is not modelled unless it is asked for."""
 
-_HEAP = 0.15  # a value is a spike if it holds this share of a column, and three times as many rows as any other
+_SPIKES = ((0.15, 3.0), (0.3, 1.5))  # the share of a column that a spike holds, and its ratio to the next value
 
 _IDENTIFIER_NAME = re.compile(
     r"(^|[^a-z])(id|uuid|guid|index|zip|zipcode|postcode|phone)($|[^a-z])|^unnamed|"
@@ -101,7 +101,8 @@ def infer_type(cells: Cells, frequencies: np.ndarray | None) -> str:
     if len(counts) <= 2 or (len(counts) <= MOST_CODES and (whole or len(counts) <= counts.sum() / 2)):
         return "categorical"
     second, most = np.sort(counts)[-2:]
-    return "hurdle" if len(counts) > MOST_CODES and most >= max(_HEAP * counts.sum(), 3 * second, 10) else "normal"
+    has_spike = any(most >= max(share * counts.sum(), ratio * second, 10) for share, ratio in _SPIKES)
+    return "hurdle" if len(counts) > MOST_CODES and has_spike else "normal"
 
 
 def far_values(distinct: np.ndarray) -> np.ndarray:

@@ -150,3 +150,4 @@ def test_real_files_need_no_options(run, reference, tmp_path, file, left_out):
     fit = bm.load(tmp_path / "out" / "model.json")
     assert dict(fit.schema.left_out).keys() == left_out
     assert fit.k > 1
+    assert fit.schema.types.get("CGT58", "hurdle") == "hurdle"  # cigarettes a day

@@ -1,0 +1,93 @@
+"""The suites that set bayesmix beside another package. `ratio` is that package's time over ours."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+import numpy as np
+import peers
+from tables import KS, generated, of_the_paper, penguins
+
+import bayesmix as bm
+
+
+def _race(table, names, ks, starts):
+    timings = {name: run(table, ks, starts) for name, run in peers.available(*names).items()}
+    ours, ks = timings["bayesmix"], np.array(ks)
+    for name, timing in timings.items():
+        lead, above = ours.log_likelihoods - timing.log_likelihoods, ks > table.attrs["k"]
+        yield {
+            "table": table.attrs["name"],
+            "package": name,
+            "seconds": timing.seconds,
+            "ratio": timing.seconds / ours.seconds,
+            "LL at the true K": timing.log_likelihoods[ks == table.attrs["k"]][0],
+            "our least lead up to it": np.nanmin(lead[~above]),
+            "our mean lead above it": np.nanmean(lead[above]) if np.isfinite(lead[above]).any() else np.nan,
+        }
+
+
+def sweep():
+    """Equal work, warm: K = 1 to 8, 50 starts, tolerance 1e-6."""
+    for table in of_the_paper():
+        yield from _race(table, ["Rmixmod", "StepMix"], KS, 50)
+
+
+def default():
+    """Each package's default search, warm, K = 1 to 8."""
+    for table in [*of_the_paper(), penguins()]:
+        yield from _race(table, ["Rmixmod"], KS, None)
+    yield from _race(generated(2000, 4, 8, 0), ["mclust"], KS, None)
+
+
+def ground():
+    """All-categorical and all-numeric tables, warm: K = 1 to 6, 10 starts, tolerance 1e-6."""
+    for table in (generated(300, 3, 0, 6), generated(2000, 4, 0, 12, missing=0.1)):
+        yield from _race(table, ["poLCA"], range(1, 7), 10)
+    for table in (generated(300, 3, 4, 0), generated(2000, 4, 8, 0)):
+        yield from _race(table, ["scikit-learn"], range(1, 7), 10)
+
+
+def cold():
+    """A whole new process that reads a table and runs the default search. `ratio` is our time over Rmixmod's."""
+    for table in of_the_paper():
+        theirs = peers.available("Rmixmod").get("Rmixmod")
+        whole = theirs(table, KS, None).whole_process if theirs else np.nan
+        with tempfile.TemporaryDirectory() as folder:
+            table.to_csv(file := Path(folder, "table.csv"), index=False)
+            program = (
+                "import sys, pandas, bayesmix as bm; bm.keep_compiled_code(); bm.select(pandas.read_csv(sys.argv[1]))"
+            )
+            environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(Path(folder, "cache"))}
+            first, again = (
+                peers.timed(subprocess.run, [sys.executable, "-c", program, file], env=environment, check=True)[0]
+                for _ in range(2)
+            )
+        yield {
+            "table": table.attrs["name"],
+            "Rmixmod": whole,
+            "first": first,
+            "ratio": first / whole,
+            "with the disk cache": again,
+            "ratio then": again / whole,
+        }
+
+
+def blrt():
+    """The bootstrap test of K = 2 against 3, warm: 99 replicates, 5 starts, tolerance 1e-6."""
+    from stepmix.bootstrap import blrt as their_blrt
+
+    table = generated(400, 2, 2, 2)
+
+    def our_blrt():
+        return bm.blrt(bm.select(table, [2, 3], starts=5), progress=False).table["p_value"][2]
+
+    ours, p_value = peers.warm(our_blrt)
+    (null, data), (alternative, _) = (peers.stepmix_model(table, k, 5) for k in (2, 3))
+    with warnings.catch_warnings(action="ignore"):
+        theirs, their_p_value = peers.timed(their_blrt, null, alternative, data, n_repetitions=99, random_state=1)
+    yield {"package": "bayesmix", "seconds": ours, "ratio": 1.0, "p-value": p_value}
+    yield {"package": "StepMix", "seconds": theirs, "ratio": theirs / ours, "p-value": their_p_value}

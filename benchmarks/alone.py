@@ -1,0 +1,129 @@
+"""The suites that time bayesmix by itself."""
+
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+import jax
+import loky
+import numpy as np
+from peers import timed, warm
+from tables import generated
+
+import bayesmix as bm
+
+
+def samplers():
+    """The smallest effective sample size per second, warm, with 500 steps of warm-up and 1,000 draws a chain."""
+    from arviz_stats.base import array_stats
+    from numpyro.infer import MCMC, NUTS, init_to_value
+
+    for separation in ("ill", "well"):
+        fit = bm.fit(generated(1200, 4, 4, 4, separation), 4, prior=bm.Prior(levels=2))
+        with warnings.catch_warnings(action="ignore"):
+            seconds, tree = warm(bm.sample, fit, prior=bm.Prior(), thin=1, log_likelihood=False, repeats=1)
+        gibbs = tree["posterior"].attrs["smallest_ess"] / seconds
+
+        # NumPyro compiles anew in each call, so the chain is wrapped in one function that is compiled beforehand.
+        def chain(key, fit=fit):
+            sampler = NUTS(bm.numpyro_model(fit, prior=bm.Prior()), init_strategy=init_to_value(values=fit.sites))
+            mcmc = MCMC(sampler, num_warmup=500, num_samples=1000, progress_bar=False)
+            mcmc.run(key)
+            return mcmc.get_samples()["profiles"], mcmc.get_samples()["membership.proportions"]
+
+        with jax.enable_x64(True):
+            compiled = jax.jit(chain).lower(key := jax.random.key(0)).compile()
+            seconds, draws = timed(lambda run=compiled, key=key: jax.device_get(run(key)))
+        flat = np.concatenate([array.reshape(1, 1000, -1) for array in draws], -1)
+        nuts = array_stats.ess(flat, chain_axis=0, draw_axis=1).min() / seconds
+        yield {"separation": separation, "Gibbs": gibbs, "NUTS": nuts, "ratio": gibbs / nuts}
+
+
+def functions():
+    """Seconds for the first call in a process, with no disk cache, and for the next: 1,200 rows, 4 + 4 columns."""
+    table = generated(1200, 4, 4, 4).assign(y=np.random.default_rng(0).normal(size=1200))
+    first, selection = timed(bm.select, table, exclude=["y"])
+    yield {"call": "select", "first": first, "again": timed(bm.select, table, exclude=["y"])[0]}
+    fit, quiet = selection[4], {"progress": False}
+    with tempfile.TemporaryDirectory() as folder:
+        table.to_csv(file := Path(folder, "table.csv"), index=False)
+
+        def command(*arguments):
+            environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(Path(folder, "cache"))}
+            return lambda: subprocess.run(
+                [sys.executable, *arguments], cwd=folder, env=environment, check=True, capture_output=True
+            )
+
+        calls = {
+            "read_table": lambda: bm.read_table(file),
+            "fit, MAP": lambda: bm.fit(table, 4, exclude=["y"], prior=bm.Prior()),
+            "fit, with a covariate": lambda: bm.fit(table, 4, covariates=["y"]),
+            "MixedMixture.fit": lambda: bm.MixedMixture(4).fit(table.drop(columns="y")),
+            "predict, impute, simulate": lambda: (fit.predict(table), fit.impute(), fit.simulate(1200)),
+            "save, load": lambda: (fit.save(Path(folder, "m.json")), bm.load(Path(folder, "m.json"))),
+            "cross_check": lambda: bm.cross_check(selection, **quiet),
+            "sample": lambda: bm.sample(fit),
+            "posterior_k": lambda: bm.posterior_k(table, exclude=["y"]),
+            "loo": lambda: bm.loo(selection),
+            "predictive_checks": lambda: bm.predictive_checks(fit),
+            "blrt, K = 4": lambda: bm.blrt(selection, k=4, **quiet),
+            "calibrate, K = 4, one size": lambda: bm.calibrate(selection, k=[4], sizes=[], **quiet),
+            "standard_errors": lambda: bm.standard_errors(fit),
+            "residuals": lambda: bm.residuals(fit, **quiet),
+            "three_step": lambda: bm.three_step(fit, ["y"], ["y"]),
+            "compare": lambda: bm.compare({"one": selection, "two": selection}),
+            "report.write, with its plots": lambda: bm.report.write(selection, Path(folder, "report")),
+            "bayesmix --help": command("-m", "bayesmix", "--help"),
+            "bayesmix select (the penguins)": command("-m", "bayesmix", "select"),
+            "bayesmix predict": command("-m", "bayesmix", "predict", "m.json", "table.csv"),
+            "fonseca2018.py --quick": command(
+                Path(__file__).resolve().parents[1] / "studies" / "fonseca2018.py", "--quick"
+            ),
+        }
+        for name, call in calls.items():
+            yield {"call": name, "first": timed(call)[0], "again": timed(call)[0]}
+
+
+def shapes():
+    """The default search over K = 1 to 8 on tables of other shapes, first call and again."""
+    for settings in ((200, 3, 2, 2), (1000, 3, 0, 200), (1000, 3, 200, 0), (1000, 3, 100, 100), (10_000, 3, 10, 10)):
+        table = generated(*settings, "well", missing=0.1 * (settings[2] == 100))
+        first, selection = timed(bm.select, table)
+        again = timed(bm.select, table)[0]
+        yield {
+            "table": table.attrs["name"],
+            "first": first,
+            "again": again,
+            "LL at K = 3": selection[3].log_likelihood,
+            "BIC's K": selection.best.k,
+        }
+
+
+def _long_run(n, what):
+    table = generated(n, 4, *((4, 4) if what == "cross_check" else (10, 10)))
+    calls = {
+        "select": lambda: bm.select(table).best.k,
+        "fit, K = 4": lambda: bm.fit(table, 4).k,
+        "cross_check": lambda: bm.cross_check(bm.select(table), progress=False).k,
+    }
+    seconds, k = timed(calls[what])
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
+    return {"table": table.attrs["name"], "call": what, "seconds": seconds, "peak GB": peak, "K": k}
+
+
+def scale():
+    """Long tables, each in a new process. The peak memory includes the table and its generation."""
+    for n, what in (
+        (10**5, "select"),
+        (10**6, "select"),
+        (10**5, "fit, K = 4"),
+        (10**6, "fit, K = 4"),
+        (10**7, "fit, K = 4"),
+        (10**5, "cross_check"),
+    ):
+        with loky.ProcessPoolExecutor(1) as process:
+            yield process.submit(_long_run, n, what).result()
