@@ -12,6 +12,7 @@ LIMITS = {
     "bytes in a file": 2_000_000_000,
     "cells": 1_000_000_000,
     "parameters for standard errors": 3_000,
+    "columns for checks of pairs": 1_000,
     "rows for simulation": 2_000_000,
 }
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesmix.errors import check_limit
 from bayesmix.families.arrays import TINY, Array
 from bayesmix.families.mixture import Theta
 from bayesmix.fitting.result import Fit
@@ -27,6 +28,7 @@ class Pairs(NamedTuple):
 
 def pairs_of(fit: Fit) -> Pairs:
     columns = fit.schema.columns
+    check_limit("columns for checks of pairs", len(columns), "Name fewer in `columns`.")
     modelled = {pair for group in fit.schema.groups for pair in combinations(group, 2)}
     pairs = [pair for pair in combinations(range(len(columns)), 2) if pair not in modelled]
     first, second = np.array(pairs, int).reshape(-1, 2).T
@@ -46,18 +48,24 @@ def dependence(fit: Fit, values: Array, weights: Array, least_expected: float = 
     owner = np.repeat(np.arange(len(columns)), widths)
     level = np.concatenate([np.arange(len(c.levels)) if c.levels else [np.nan] for c in columns])[:, None]
     numeric = np.isnan(level)
-    observed = ~np.isnan(values[: len(columns)])
-    raw = np.nan_to_num(values[owner])
-    scores, seen = np.where(numeric, raw, raw == level), observed[owner]
+    slices = list(fit.mixture.slices(values.shape[1], len(owner)))
+
+    def scored(rows: slice) -> tuple[Array, Array]:
+        cells = values[owner, rows]
+        return np.where(numeric, np.nan_to_num(cells), cells == level), ~np.isnan(cells)
+
+    totals, counts = np.sum([weights[:, rows] @ np.array(scored(rows)).mT for rows in slices], 0)
     excess, expected = np.zeros((2, len(owner), len(owner)))
-    for share in weights:
-        rows = seen @ share + TINY
-        mean = (scores * seen) @ share / rows
-        centred = (scores - mean[:, None]) * seen
-        products = (centred * share) @ centred.T
-        spread = np.where(numeric[:, 0], products.diagonal() / rows, mean)
+    for shares, mean, count in zip(weights, totals / (counts + TINY), counts + TINY, strict=True):
+        products, both = np.zeros_like(excess), np.zeros((len(columns), len(columns)))
+        for rows in slices:
+            scores, seen = scored(rows)
+            centred, observed = (scores - mean[:, None]) * seen, ~np.isnan(values[: len(columns), rows])
+            products += (centred * shares[rows]) @ centred.T
+            both += (observed * shares[rows]) @ observed.T
+        spread = np.where(numeric[:, 0], products.diagonal() / count, mean)
         excess += products
-        expected += ((observed * share) @ observed.T)[np.ix_(owner, owner)] * np.outer(spread, spread)
+        expected += both[np.ix_(owner, owner)] * np.outer(spread, spread)
     least = np.where(numeric | numeric.T, np.finfo(float).tiny, least_expected)
     starts = np.cumsum([0, *widths[:-1]])
     return np.add.reduceat(np.add.reduceat(excess**2 / np.maximum(expected, least), starts, 0), starts, 1)

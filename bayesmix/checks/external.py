@@ -18,8 +18,9 @@ from bayesmix.families.logit import Logit
 from bayesmix.fitting.display import Block, Displayed
 from bayesmix.fitting.estimation import with_rows
 from bayesmix.fitting.result import Fit
-from bayesmix.table.columns import Missing, Reading, as_list, cells_of, read_predictor, require_independent
-from bayesmix.table.schema import require
+from bayesmix.table.cells import Cells
+from bayesmix.table.columns import Missing, Reading, as_list, codes_of, read_predictor, require_independent
+from bayesmix.table.schema import Column, require
 
 type Rows = dict[str, list[pd.DataFrame]]
 
@@ -61,7 +62,14 @@ class ThreeStep(Displayed):
 
     def blocks(self) -> list[Block]:
         overall = self.tests.xs("all", level="clusters")
-        return [self.notes[0], overall, self.coefficients, self.outcomes, self.odds_ratios, list(self.notes[1:])]
+        titled = {
+            "Tests that the clusters do not differ:": overall,
+            "Log-odds of each cluster against cluster 1:": self.coefficients,
+            "Outcomes in each cluster:": self.outcomes,
+            "Log-odds of each level against the first, in each cluster against cluster 1:": self.odds_ratios,
+        }
+        shown = [block for title, table in titled.items() if len(table) for block in (title, table)]
+        return [self.notes[0], *shown, list(self.notes[1:])]
 
 
 @dataclass(frozen=True)
@@ -123,6 +131,7 @@ class _Estimate:
 
     def log_odds(self, index: pd.Index, level: float) -> pd.DataFrame:
         table = self.table(index, ["log-odds"] * len(index), level)
+        table["estimate"] = table["estimate"].where(table["se"].notna())
         ratios = np.exp(table[["estimate", "lower", "upper"]].clip(upper=700)).set_axis(
             ["odds_ratio", "or_lower", "or_upper"], axis=1
         )
@@ -214,14 +223,19 @@ def three_step(
         outcomes: Columns that membership predicts, each on its own.
         method: "bch" or "ml". By default ML for the covariates, and for the outcomes BCH, which assumes
             nothing about their distribution.
-        types: Columns of numbers to treat as "categorical". An outcome with two values is so by default.
-        missing: Codes that mean missing in these columns. A row that lacks a cell is left out of that analysis.
+        types: Columns of numbers to treat as "categorical". Those given to the fit hold too, and an
+            outcome with two values is categorical.
+        missing: Codes that mean missing, besides those given to the fit. A row that lacks a cell is left out of that analysis.
         level: The level of the intervals.
         data: The table, for a loaded fit or if it has gained columns.
     """
     fit, types, names = with_rows(fit, data), types or {}, (as_list(covariates), as_list(outcomes))
     frame = fit.rows().frame.iloc[fit.rows().positions]
-    require(frame, [*names[0], *names[1], *types], "named for the three-step analysis")
+    require(
+        frame,
+        [*names[0], *names[1], *types],
+        "named for the three-step analysis (pass new columns in `data`)",
+    )
     if not any(names) or fit.k == 1 or fit.schema.covariates:
         raise DataError(
             "three_step needs `covariates` or `outcomes`, and a fit of two or more clusters without covariates."
@@ -235,10 +249,11 @@ def three_step(
         raise DataError(f"At K = {fit.k}, some cluster is no row's most probable one. Use fewer clusters.")
 
     def read(name: Hashable, is_outcome: bool) -> Reading:
-        cells = cells_of(frame, name, missing)
-        return read_predictor(
-            cells, types.get(name, "categorical" if is_outcome and len(cells.distinct[1]) == 2 else None)
-        )
+        known = {column.name: column for column in fit.schema.others}
+        declared = known.get(name) or known.get(None) or Column(name, "")
+        cells = Cells(frame[name], declared.missing + codes_of(name, missing))
+        is_binary = is_outcome and len(cells.distinct[1]) == 2
+        return read_predictor(cells, types.get(name) or declared.type or ("categorical" if is_binary else None))
 
     predictors, distal = [read(name, False) for name in names[0]], [read(name, True) for name in names[1]]
     parts = {"the covariates": _covariates(step, predictors, method or "ml", level)} if predictors else {}
@@ -268,7 +283,8 @@ def three_step(
     ]
     if any(tables[name]["estimate"].isna().any() for name in ("outcomes", "odds_ratios") if name in tables):
         notes.append(
-            "Some estimates are undefined, since a probability or a variance came out at or below zero. ML keeps "
+            "Some estimates are undefined, since a probability or a variance came out at or below zero. The "
+            "method 'ml' keeps "
             "them in range."
         )
     return ThreeStep(tables, tuple(notes))

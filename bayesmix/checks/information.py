@@ -29,7 +29,7 @@ def curvature(fit: Fit, marks: Array = None) -> Curvature:
     if fit.settings.prior is not None:
         raise DataError("Standard errors are for maximum-likelihood fits. For a fit with a prior, use `sample`.")
     check_limit("parameters for standard errors", fit.n_parameters, "Use `sample`, whose cost grows more slowly.")
-    table, free = fit.rows(), free_entries(fit.mixture, fit.theta, fit.optimum.statistics[:, 0])
+    table, free = fit.rows(), free_entries(fit.mixture, fit.theta, fit.optimum.statistics)
     information, meat, crossed, scores = 0.0, 0.0, 0.0, []
     given = np.zeros((fit.k, len(table.weights))) if marks is None else marks
     for rows, block in differentiate(fit.mixture, fit.theta, table.values, table.weights, given):
@@ -101,6 +101,9 @@ def standard_errors(fit: Fit, *, level: float = 0.95, data: object = None) -> pd
     bounded = labels["kind"].isin(["probability", "share"]) & (
         np.minimum(estimates, 1 - estimates) * sizes <= LEAST_COUNT
     )
-    boundary = bounded.to_numpy() | (errors == 0)
+    estimates = np.concatenate(
+        [estimates[: -fit.profiles.size], fit.profiles.to_numpy().ravel()]
+    )  # blank if unobserved
+    boundary = np.isnan(estimates) | bounded.to_numpy() | (errors == 0)
     table = intervals(estimates, np.where(boundary, np.nan, errors), labels["kind"].tolist(), level)
     return pd.DataFrame(table | {"boundary": boundary}, pd.MultiIndex.from_frame(labels.drop(columns="kind")))

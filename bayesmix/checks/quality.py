@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from bayesmix.checks.discrepancies import residuals_of
+from bayesmix.errors import listing
 from bayesmix.families.arrays import TINY
 from bayesmix.fitting.estimation import with_rows
 from bayesmix.fitting.result import Fit
@@ -39,3 +41,23 @@ def separation(fit: Fit, *, data: object = None) -> pd.Series:
     return (
         pd.Series(explained, name="between_clusters").rename_axis("column").sort_values(ascending=False, kind="stable")
     )
+
+
+def unusual_rows(fit: Fit, frame: pd.DataFrame) -> list[str]:
+    """Notes on rows to be scored that are empty, or have a value over 10 standard deviations from every cluster."""
+    values, notes = fit.schema.encode(frame), []
+    if (empty := np.isnan(values).all(0)).any():
+        notes.append(
+            f"Rows {listing(frame.index[empty].tolist())} have none of the model's columns, and get the cluster "
+            "proportions."
+        )
+    far = np.zeros(values.shape, bool)
+    for rows in fit.mixture.slices(len(frame), fit.k * len(values)):
+        for position, residuals in residuals_of(fit, fit.theta, values[:, rows]):
+            far[position, rows] = np.abs(residuals).min(0) > 10
+    for column, where in zip(fit.schema.columns, far, strict=False):
+        if where.any():
+            notes.append(
+                f"In rows {listing(frame.index[where].tolist())}, {column.name!r} is far from every cluster. Check it."
+            )
+    return notes

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from itertools import count
 
 import numpy as np
 import pandas as pd
@@ -36,18 +37,25 @@ class RatioTests(Displayed):
         return pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("k")
 
     @property
+    def _kept(self) -> list[int]:
+        return [k for k, null in self.replicated.items() if p_value(self.observed[k], null) > self.alpha]
+
+    @property
     def k(self) -> int:
-        """The first K that is not rejected, or one more than the last tested if all are."""
-        table = self.table
-        return int(min(table.index[table["p_value"] > self.alpha], default=table.index[-1] + 1))
+        """Going up from the smallest K tested, the first that is not rejected or was not tested."""
+        return next(k for k in count(min(self.observed)) if k not in self.observed or k in self._kept)
 
     def blocks(self) -> list[Block]:
-        if self.k in self.observed:
-            return [
-                f"K = {self.k} is the first that the bootstrap test does not reject at {self.alpha:.0%}.",
-                self.table,
-            ]
-        return [f"The bootstrap test rejects every K up to {self.k - 1}: try more, or suspect the model.", self.table]
+        rejected = [k for k in self.observed if k not in self._kept]
+        findings = [
+            f"{verb} K = {listing(ks, 50)}"
+            for verb, ks in (("rejects", rejected), ("does not reject", self._kept))
+            if ks
+        ]
+        return [
+            f"At {self.alpha:.0%}, the bootstrap test against one more cluster {' and '.join(findings)}.",
+            self.table,
+        ]
 
 
 def _ratio(null: Fit, rows: tuple[Array, Array], seed: int) -> Task[float]:

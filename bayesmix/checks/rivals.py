@@ -12,6 +12,7 @@ import numpy as np
 from scipy.sparse.csgraph import minimum_spanning_tree
 
 from bayesmix.checks.discrepancies import dependence, pairs_of, residuals_of
+from bayesmix.families import FAMILIES
 from bayesmix.families.arrays import TINY, Array
 from bayesmix.fitting.result import Fit
 from bayesmix.fitting.selection import Selection
@@ -31,17 +32,25 @@ class Rival(NamedTuple):
     relaxed: list[tuple[Hashable, Hashable]]
 
 
-def _bending_gain(residuals: Array, weights: Array) -> float:
-    """The deviance that Johnson's transformation asinh((r - centre) / width) saves in one cluster's column."""
+def _shape_gain(residuals: Array, weights: Array, is_discrete: bool) -> float:
+    """The deviance saved in one cluster's column by a freer shape.
+
+    For counts that is overdispersion. Otherwise it is Johnson's transformation, asinh((r - centre) / width).
+    """
     kept = ~np.isnan(residuals) & (weights > 1e-6)
     r, w = residuals[kept], weights[kept]
-    if (rows := w.sum()) < 20:
+    if (rows := w.sum()) < 20 or np.ptp(r) == 0:
         return 0.0
 
     def log_variance(x: Array) -> float:
         return np.log(w @ (x - w @ x / rows) ** 2 / rows + TINY)
 
-    bent = (-rows * log_variance(np.arcsinh((r - c) / h)) - w @ np.log((r - c) ** 2 + h**2) for c, h in _BENDS)
+    if is_discrete:
+        excess = max(log_variance(r), 0.0)
+        return rows * (np.expm1(excess) - excess)
+    # A bend narrower than the gaps between rounded values would gain by heaping density on them.
+    bends = np.maximum(_BENDS, [-np.inf, np.median(np.diff(np.unique(r)))])
+    bent = (-rows * log_variance(np.arcsinh((r - c) / h)) - w @ np.log((r - c) ** 2 + h**2) for c, h in bends)
     return max(bent) + rows * log_variance(r)
 
 
@@ -53,7 +62,8 @@ def relax(fit: Fit) -> Rival:
     gains: dict[tuple[Hashable, Hashable], float] = {}
     for position, residuals in residuals_of(fit, fit.theta, values):
         if names[position] not in fit.floored_columns:
-            bent = np.array([_bending_gain(*cluster) for cluster in zip(residuals, shares, strict=True)])
+            discrete = FAMILIES[fit.schema.columns[position].type].is_discrete
+            bent = np.array([_shape_gain(r, share, discrete) for r, share in zip(residuals, shares, strict=True)])
             gains[names[position], None] = np.maximum(bent - 2 * _PENALTY, 0).sum()
 
     # Gains from dependence add up along a tree of pairs (Chow and Liu, 1968).

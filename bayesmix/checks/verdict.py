@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 from tqdm.auto import tqdm
 
+from bayesmix.checks.discrepancies import pairs_of
 from bayesmix.checks.posterior import Draws, short_run
 from bayesmix.checks.prediction import Loo, score_rows
 from bayesmix.checks.predictive import PredictiveChecks, check_draws, finding
@@ -180,6 +181,7 @@ def cross_check(
         raise DataError(f"cross_check takes the result of `bm.select`, not a {type(selection).__name__}.")
     fits, table, prior = selection.fits, selection.best.rows(), prior_of(selection.best, prior)
     conjugate_rows(table, "The cross-check")
+    pairs_of(selection.best)  # refuses too wide a table before any sampling
     max_k = min(max(*fits, 8) + 4, LIMITS["clusters"])
 
     def predict(k: int) -> tuple[Draws, Any]:

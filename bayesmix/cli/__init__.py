@@ -18,7 +18,8 @@ app.command()(predict)
 def _root(version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False) -> None:
     """Find the clusters in a table of numeric and categorical columns, and learn how far to trust them.
 
-    The exit code is 0 on success, 2 for input that cannot be used, and 1 if the system fails.
+    The exit code is 0 on success, 2 for input that cannot be used, 1 if the system fails, and 3 if the results
+    were written without a further analysis that does not apply.
     """
     if version:
         print(f"bayesmix {bayesmix.__version__}")

@@ -14,6 +14,9 @@ def option(panel: str, text: str, *names: str, metavar: str | None = None) -> An
     return typer.Option(*names, help=text, rich_help_panel=panel, metavar=metavar)
 
 
+Header = Annotated[
+    int | None, option("The file", "The row of column names, if it is not to be detected.", metavar="ROW")
+]
 Sheet = Annotated[str | None, option("The file", "The sheet of a workbook.", metavar="NAME")]
 Separator = Annotated[
     str | None, option("The file", "The column separator, if it is not to be detected.", metavar="MARK")
@@ -24,11 +27,10 @@ Decimal = Annotated[
 Encoding = Annotated[str | None, option("The file", "An encoding other than Unicode or Windows-1252.", metavar="NAME")]
 
 
-def read(file: Path, sheet: str | None, separator: str | None, decimal: str | None, encoding: str | None) -> Any:
+def read(file: Path, separator: str | None, **options: Any) -> Any:
     from bayesmix.table.reading import read_table
 
-    separator = "\t" if separator in ("tab", r"\t") else separator
-    return read_table(file, sheet=sheet, separator=separator, decimal=decimal, encoding=encoding, row_numbers=True)
+    return read_table(file, separator="\t" if separator in ("tab", r"\t") else separator, row_numbers=True, **options)
 
 
 def sizes(text: str) -> list[int]:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import bayesmix as bm
-from bayesmix.cli.options import Decimal, Encoding, Separator, Sheet, read, refuse_to_overwrite
+from bayesmix.cli.options import Decimal, Encoding, Header, Separator, Sheet, read, refuse_to_overwrite
 from bayesmix.files import write_text
 
 
@@ -15,18 +15,20 @@ def predict(
     model: Annotated[Path, typer.Argument(help="A model.json written by `bayesmix select`.")],
     file: Annotated[Path, typer.Argument(help="The rows to score. They need the model's columns.")],
     out: Annotated[Path | None, typer.Option(help="The CSV file to write. By default it is printed.")] = None,
+    header: Header = None,
     sheet: Sheet = None,
     separator: Separator = None,
     decimal: Decimal = None,
     encoding: Encoding = None,
 ) -> None:
     """Give new rows their cluster and its probabilities."""
+    from bayesmix.checks.quality import unusual_rows
     from bayesmix.report.spreadsheets import to_csv, with_clusters
 
     refuse_to_overwrite([model, file], [out] if out else [])
-    fit, frame = bm.load(model), read(file, sheet, separator, decimal, encoding)
+    fit, frame = bm.load(model), read(file, separator, header=header, sheet=sheet, decimal=decimal, encoding=encoding)
     text = to_csv(with_clusters(fit, frame), index=False)
-    for note in frame.attrs.get("notes", []):
+    for note in [*frame.attrs.get("notes", []), *unusual_rows(fit, frame)]:
         print(note, file=sys.stderr)
     if out is None:
         sys.stdout.buffer.write(text.encode())

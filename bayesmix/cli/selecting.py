@@ -69,6 +69,7 @@ def select(
     correction: Annotated[
         str | None, _further("By default ML for predictors and BCH for outcomes.", metavar="bch|ml")
     ] = None,
+    header: given.Header = None,
     sheet: given.Sheet = None,
     separator: given.Separator = None,
     decimal: given.Decimal = None,
@@ -81,7 +82,11 @@ def select(
 
     ks, out = given.sizes(k), out or Path(f"{file.stem if file else 'penguins'}-clusters")
     _check_folder(out, file)
-    frame = given.read(file, sheet, separator, decimal, encoding) if file else bm.datasets.penguins()
+    frame = (
+        given.read(file, separator, header=header, sheet=sheet, decimal=decimal, encoding=encoding)
+        if file
+        else bm.datasets.penguins()
+    )
     listed = partial(given.names, columns=frame.columns)
     external = [*listed(predictors), *listed(outcomes)]
     require(frame, [*listed(exclude), *external], "named in an option")
@@ -115,9 +120,7 @@ def select(
         "residuals": (residuals, lambda: bm.residuals(selection.best, seed=seed)),
         "three_step": (
             bool(external),
-            lambda: bm.three_step(
-                selection.best, listed(predictors), listed(outcomes), method=correction, types=kinds, missing=codes
-            ),
+            lambda: bm.three_step(selection.best, listed(predictors), listed(outcomes), method=correction),
         ),
     }
     steps = {name: run for name, (wanted, run) in further.items() if wanted}
@@ -130,16 +133,24 @@ def select(
     ) as bar:
         selection = fitted(variance=variance, correlated=groups)
         bar.write(f"{selection.schema}\n\n{selection}\n")
-        results = {}
+        results, refusals = {}, []
         for name, run in steps.items():
             bar.update()
             bar.set_description_str(name.replace("_", " ").capitalize())
-            results[name] = run()
-            bar.write(_shown(results[name]))
+            try:
+                results[name] = run()
+                bar.write(_shown(results[name]))
+            except bm.DataError as error:  # the rest of the work is still worth having
+                refusals.append(f"The {name.replace('_', ' ')} step was not run. {error}")
         bar.update()
         bar.set_description_str("Writing")
-        bm.report.write(bm.report.Analysis(selection, file.name if file else "the penguins", **results), out)
+        bm.report.write(
+            bm.report.Analysis(selection, file.name if file else "the penguins", notes=tuple(refusals), **results), out
+        )
     print(f"The report is {out / 'report.html'}, with the tables and the model beside it.")
+    if refusals:
+        typer.echo("\n".join(refusals), err=True)
+        raise typer.Exit(3)
 
 
 def _shown(result: Any) -> str:

@@ -26,6 +26,10 @@ LEAST_COUNT = 0.01
 """An estimate that stands for fewer expected rows than this is on the boundary."""
 
 
+LEAST_ROWS = 0.5
+"""A cluster with fewer expected rows than this in a column has not observed it."""
+
+
 class Entry(NamedTuple):
     """Names one row of the profiles."""
 
@@ -75,7 +79,7 @@ class Part(ABC):
         """State the prior, one `site` call for each parameter."""
 
     @abstractmethod
-    def free(self, parameters: Parameters, sizes: Array) -> Parameters:
+    def free(self, parameters: Parameters, statistics: Array) -> Parameters:
         """Masks of the entries to differentiate by: none that the others fix, and none on a boundary."""
 
     def constrain(self, parameters: Parameters) -> Parameters:
@@ -89,6 +93,7 @@ class Family(Part):
 
     kind: ClassVar[str]
     takes: ClassVar[str] = "numbers"
+    is_discrete: ClassVar[bool] = False
     least_distinct: ClassVar[int] = 2
 
     @classmethod
@@ -141,21 +146,27 @@ class Family(Part):
     def profile(self, parameters: Parameters) -> Array:
         """The parameters in the user's units, as (..., clusters, entries)."""
 
+    @abstractmethod
+    def rows_behind_entries(self, statistics: Array) -> Array:
+        """The expected rows from which each entry of `profile` is estimated."""
+
     def residuals(self, parameters: Parameters, values: Array) -> Array | None:
         """(clusters, columns, rows), near standard normal in a row's own cluster. None if there is no shape."""
         return None
 
     def rows_behind_variances(self, statistics: Array) -> Array:
-        """For each cluster, the fewest expected rows from which one of its variances is estimated."""
-        return np.full(statistics.shape[:-1], np.inf)
+        """The expected rows from which each variance is estimated, as (..., clusters, variances)."""
+        return statistics[..., :0]
 
     def on_floor(self, parameters: Parameters) -> Array:
         """Whether each cluster's spread in each column ended on its floor. It may lack the cluster axis."""
         return np.zeros((1, len(self.columns)), bool)
 
 
-def free_probabilities(probabilities: Array, rows: Array) -> Array:
+def free_probabilities(probabilities: Array, counts: Array) -> Array:
     """The free entries of distributions along the last axis: all off the boundary but the largest."""
-    return (probabilities * rows > LEAST_COUNT) & (
-        np.arange(probabilities.shape[-1]) != probabilities.argmax(-1)[..., None]
+    return (
+        (counts > LEAST_COUNT)
+        & (counts.sum(-1, keepdims=True) > LEAST_ROWS)
+        & (np.arange(probabilities.shape[-1]) != probabilities.argmax(-1)[..., None])
     )

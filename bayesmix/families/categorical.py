@@ -14,6 +14,7 @@ class Categorical(Family):
     """One-hot features of columns that have the same number of levels, with a Dirichlet prior."""
 
     kind = "categorical"
+    is_discrete = True
     levels: int = static()
 
     @classmethod
@@ -64,8 +65,8 @@ class Categorical(Family):
         concentration = prior.levels * np.ones((len(active), len(self.columns), self.levels))
         return {"probabilities": site("probabilities", Dirichlet(concentration))}
 
-    def free(self, parameters: Parameters, sizes: Array) -> Parameters:
-        return {"probabilities": free_probabilities(parameters["probabilities"], sizes[:, None, None])}
+    def free(self, parameters: Parameters, statistics: Array) -> Parameters:
+        return {"probabilities": free_probabilities(parameters["probabilities"], self.counts(statistics))}
 
     def constrain(self, parameters: Parameters) -> Parameters:
         probabilities = parameters["probabilities"]
@@ -78,6 +79,9 @@ class Categorical(Family):
 
     def simulate(self, parameters: Parameters, clusters: Array, rng: np.random.Generator) -> Array:
         return np.array([choose(column[clusters], rng) for column in parameters["probabilities"].swapaxes(0, 1)])
+
+    def rows_behind_entries(self, statistics: Array) -> Array:
+        return self.counts(statistics).sum(-1).repeat(self.levels, -1)
 
     def entries(self) -> list[Entry]:
         return [Entry(column, "probability", level) for column in self.columns for level in range(self.levels)]

@@ -4,7 +4,7 @@ import jax
 import numpy as np
 
 from bayesmix.families.arrays import TINY, Array, Parameters, log_gamma_integral, namespace, pytree, static
-from bayesmix.families.base import Entry, Noise, Site
+from bayesmix.families.base import LEAST_ROWS, Entry, Noise, Site
 from bayesmix.families.normal import Normal
 from bayesmix.families.prior import Prior
 
@@ -147,9 +147,13 @@ class Correlated(Normal):
         )
         return hyper | {"precision": precision, "location": site("location", around.expand((len(active),)))}
 
-    def free(self, parameters: Parameters, sizes: Array) -> Parameters:
-        upper = np.triu(np.ones((self.d, self.d), bool)) & ~self.on_floor(parameters)[..., None]
-        return {"location": np.ones(parameters["location"].shape, bool), "precision": upper}
+    def free(self, parameters: Parameters, statistics: Array) -> Parameters:
+        rows = statistics[:, :1]
+        moves = (self.pool(rows) > LEAST_ROWS) & ~self.on_floor(parameters)
+        return {
+            "location": rows.repeat(self.d, 1) > LEAST_ROWS,
+            "precision": np.triu(moves[..., None] | np.zeros(self.d, bool)),
+        }
 
     def constrain(self, parameters: Parameters) -> Parameters:
         i, j = np.triu_indices(self.d)
@@ -168,6 +172,9 @@ class Correlated(Normal):
             x[clusters == cluster] = location[cluster] + x[clusters == cluster] @ root.T
         return (self.centre + self.scale * x).T
 
+    def rows_behind_entries(self, statistics: Array) -> Array:
+        return statistics[..., :1].repeat(len(self.entries()), -1)
+
     def entries(self) -> list[Entry]:
         pairs = zip(*np.triu_indices(self.d, 1), strict=True)
         return super().entries() + [Entry(self.columns[i], "correlation", self.columns[j]) for i, j in pairs]
@@ -182,7 +189,8 @@ class Correlated(Normal):
 
     def rows_behind_variances(self, statistics: Array) -> Array:
         """Each further column uses up a row."""
-        return statistics[..., 0] - (0 if self.pooled else self.d - 1)
+        rows = statistics[..., :1]
+        return rows if self.pooled else np.maximum(rows - (self.d - 1), np.minimum(rows, 1))
 
     def on_floor(self, parameters: Parameters) -> Array:
         unit = np.sqrt(self.least(parameters["location"]))

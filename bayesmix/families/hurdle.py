@@ -80,11 +80,9 @@ class Hurdle(Family):
     def declare(self, site: Site, prior: Prior, active: Array) -> Parameters:
         return self.gate.declare(site, prior, active) | self.rest.declare(site, prior, active)
 
-    def free(self, parameters: Parameters, sizes: Array) -> Parameters:
-        gate, rest = self.gate.free(parameters, sizes), self.rest.free(parameters, sizes)
-        # A cluster that lies wholly at the spike says nothing about the rest.
-        seen = gate["probabilities"].any(-1) | (parameters["probabilities"][..., 0] > 0.5)
-        return gate | {name: mask & (seen if len(mask) == len(seen) else True) for name, mask in rest.items()}
+    def free(self, parameters: Parameters, statistics: Array) -> Parameters:
+        gate, rest = (half.free(parameters, own) for half, own in self.halves(statistics))
+        return gate | rest
 
     def constrain(self, parameters: Parameters) -> Parameters:
         return self.gate.constrain(parameters)
@@ -96,6 +94,10 @@ class Hurdle(Family):
     def expected(self, parameters: Parameters, responsibilities: Array) -> Array:
         share = parameters["probabilities"][..., 1]
         return (share * self.spike + (1 - share) * self.rest.moments(parameters)[0]).T @ responsibilities
+
+    def rows_behind_entries(self, statistics: Array) -> Array:
+        gate, rest = (half.rows_behind_entries(own) for half, own in self.halves(statistics))
+        return np.concatenate([gate[..., ::2], rest], -1)
 
     def entries(self) -> list[Entry]:
         shares = [Entry(column, "share", at=spike) for column, spike in zip(self.columns, self.spike, strict=True)]
@@ -109,9 +111,7 @@ class Hurdle(Family):
         return self.rest.residuals(parameters, self.apart(values))
 
     def rows_behind_variances(self, statistics: Array) -> Array:
-        """A cluster with no row off the spike, such as non-smokers, has no variance to exploit."""
-        rows = statistics[..., self.gate.width :][..., : len(self.columns)]
-        return np.where(rows < 0.5, np.inf, rows).min(-1)
+        return self.rest.rows_behind_variances(statistics[..., self.gate.width :])
 
     def on_floor(self, parameters: Parameters) -> Array:
-        return self.rest.on_floor(parameters) & (parameters["probabilities"][..., 0] > 1e-4)
+        return self.rest.on_floor(parameters)

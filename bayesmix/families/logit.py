@@ -9,7 +9,8 @@ from bayesmix.families.base import Site
 from bayesmix.families.membership import Membership
 from bayesmix.families.prior import Prior
 
-_LONGEST_STEP = 1.0  # in any standardised coefficient
+_MOST_ROWS = 32_768
+_LONGEST_STEP = 2.0  # in any row's logit: beyond that, Newton's method can cycle
 
 
 def _terms(covariates: Array, levels: tuple[int, ...]) -> Array:
@@ -23,16 +24,22 @@ def _terms(covariates: Array, levels: tuple[int, ...]) -> Array:
 
 
 def newton_step(probabilities: Array, design: Array, weights: Array, gradient: Array, ridge: Array) -> Array:
-    """The capped Newton step (..., clusters, terms) of a multinomial logit with this gradient."""
+    """The capped Newton step (..., clusters, terms) of a multinomial logit with this gradient.
+
+    On a long table the information comes from a sample of the rows, with its diagonal kept no less than exact.
+    """
     xp, (k, p) = namespace(probabilities, design), gradient.shape[-2:]
-    scores = probabilities[..., None, :] * design
+    every = -(-len(weights) // _MOST_ROWS)
+    x, w = design[:, ::every], every * weights[::every]
+    scores = probabilities[..., None, ::every] * x
     flat = scores.reshape(*scores.shape[:-3], k * p, -1)
-    own = xp.einsum("...kpn,qn,kl->...kplq", scores, design * weights, np.eye(k), optimize=True).reshape(
-        *flat.shape[:-1], -1
-    )
-    information = own - (flat * weights) @ flat.swapaxes(-1, -2) + ridge * np.eye(k * p)
+    own = (scores @ (x * w).T)[..., None, :] * np.eye(k)[:, None, :, None]
+    information = own.reshape(*flat.shape[:-1], -1) - (flat * w) @ flat.swapaxes(-1, -2)
+    exact = ((probabilities * (1 - probabilities)) @ (design**2 * weights).T).reshape(flat.shape[:-1])
+    information += (xp.maximum(exact - information.diagonal(0, -2, -1), 0) + ridge)[..., None] * np.eye(k * p)
     step = xp.linalg.solve(information, gradient.reshape(*flat.shape[:-1], 1)).reshape(gradient.shape)
-    return step / xp.maximum(xp.abs(step).max((-2, -1), keepdims=True) / _LONGEST_STEP, 1.0)
+    reach = (xp.abs(step) * xp.abs(design * (weights > 0)).max(-1)).max((-2, -1), keepdims=True)
+    return step / xp.maximum(reach / _LONGEST_STEP, 1.0)
 
 
 @pytree
@@ -103,8 +110,10 @@ class Logit(Membership):
             "coefficients": site("coefficients", Normal(0.0, prior.coefficient_sd).expand((len(active), self.width)))
         }
 
-    def free(self, parameters: Parameters, sizes: Array) -> Parameters:
-        return {"coefficients": np.broadcast_to(np.arange(len(sizes))[:, None] > 0, parameters["coefficients"].shape)}
+    def free(self, parameters: Parameters, statistics: Array) -> Parameters:
+        return {
+            "coefficients": np.broadcast_to(np.arange(len(statistics))[:, None] > 0, parameters["coefficients"].shape)
+        }
 
     def contrasts(self, parameters: Parameters) -> Array:
         """The log-odds of each later cluster against the first, in the user's units: (..., clusters - 1, terms)."""

@@ -73,8 +73,8 @@ class Proportions(Membership):
         # A concentration of 1 on the spare clusters changes the density by a constant only.
         return {"proportions": site("proportions", Dirichlet(1 + (prior.proportions - 1) * active))}
 
-    def free(self, parameters: Parameters, sizes: Array) -> Parameters:
-        return {"proportions": free_probabilities(parameters["proportions"], sizes.sum())}
+    def free(self, parameters: Parameters, statistics: Array) -> Parameters:
+        return {"proportions": free_probabilities(parameters["proportions"], statistics[:, 0])}
 
     def constrain(self, parameters: Parameters) -> Parameters:
         return {"proportions": parameters["proportions"] / parameters["proportions"].sum()}

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from bayesmix.families.arrays import IMPOSSIBLE, Array, Parameters, choose, namespace, pytree, softmax
-from bayesmix.families.base import Entry, Family, Part, Site
+from bayesmix.families.base import LEAST_ROWS, Entry, Family, Part, Site
 from bayesmix.families.membership import Membership
 from bayesmix.families.prior import Prior
 
@@ -166,10 +166,18 @@ class Mixture:
         blocks = [family.profile(theta[family.name]) for family in self.families]
         return namespace(*blocks).concatenate(blocks, -1)[..., order]
 
+    def unobserved(self, statistics: Array) -> Array:
+        """Which entries of `profile` no row bears on, so that their estimates mean nothing."""
+        blocks = zip(self.families, self.split(statistics)[1:], strict=True)
+        rows = np.concatenate([family.rows_behind_entries(block) for family, block in blocks], -1)
+        return rows[..., self.entry_order()] < LEAST_ROWS
+
     def tiny(self, statistics: Array, active: Array) -> Array:
         """Which clusters estimate a variance from too few rows."""
         blocks = zip(self.families, self.split(statistics)[1:], strict=True)
-        rows = np.min([family.rows_behind_variances(block) for family, block in blocks], 0)
+        rows = np.concatenate([family.rows_behind_variances(block) for family, block in blocks], -1)
+        # A cluster with no row at all in a column, such as non-smokers' cigarettes, has no variance there to exploit.
+        rows = np.where(rows < LEAST_ROWS, statistics[..., :1], rows).min(-1, initial=np.inf)
         return active & (rows < FEW_ROWS) & (active.sum(-1, keepdims=True) > 1)
 
     def tiny_penalty(self, statistics: Array, active: Array, n: float) -> Array:

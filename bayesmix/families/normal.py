@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from bayesmix.families.arrays import TINY, Array, Parameters, log_gamma_integral, namespace, pytree, static
-from bayesmix.families.base import Entry, Family, Noise, Site
+from bayesmix.families.base import LEAST_ROWS, Entry, Family, Noise, Site
 from bayesmix.families.prior import Prior
 
 RESOLUTION = 1e-11
@@ -181,8 +181,9 @@ class Normal(Family):
         location = site("location", dist.Normal(0.0, (hyper["kappa"] * precision) ** -0.5).expand((k, d)))
         return hyper | {"precision": precision, "location": location}
 
-    def free(self, parameters: Parameters, sizes: Array) -> Parameters:
-        return {"location": np.ones(parameters["location"].shape, bool), "precision": ~self.on_floor(parameters)}
+    def free(self, parameters: Parameters, statistics: Array) -> Parameters:
+        rows = statistics[:, : len(self.columns)]
+        return {"location": rows > LEAST_ROWS, "precision": (self.pool(rows) > LEAST_ROWS) & ~self.on_floor(parameters)}
 
     def variances(self, parameters: Parameters) -> Array:
         return 1 / parameters["precision"]
@@ -199,6 +200,9 @@ class Normal(Family):
         mean, sd = self.moments(parameters)
         return (mean[clusters] + sd[clusters] * rng.standard_normal((len(clusters), len(self.columns)))).T
 
+    def rows_behind_entries(self, statistics: Array) -> Array:
+        return np.tile(statistics[..., : len(self.columns)], 2)
+
     def entries(self) -> list[Entry]:
         return [Entry(column, parameter) for parameter in ("mean", "sd") for column in self.columns]
 
@@ -211,7 +215,7 @@ class Normal(Family):
         return (values[self.columns] - mean[..., None]) / sd[..., None]
 
     def rows_behind_variances(self, statistics: Array) -> Array:
-        return statistics[..., : len(self.columns)].min(-1)
+        return statistics[..., : len(self.columns)]
 
     def on_floor(self, parameters: Parameters) -> Array:
         return parameters["precision"] * self.least(parameters["location"]) > 1 - 1e-9

@@ -15,6 +15,7 @@ class Poisson(Family):
     """Features 1 and x, with a gamma prior whose mean is the column's."""
 
     kind = "poisson"
+    is_discrete = True
     takes = "whole numbers from 0"
     average: Array
 
@@ -74,14 +75,17 @@ class Poisson(Family):
 
         return {"rate": site("rate", Gamma(*self.update(np.zeros((len(active), self.width)), prior)))}
 
-    def free(self, parameters: Parameters, sizes: Array) -> Parameters:
-        return {"rate": parameters["rate"] * sizes[:, None] > LEAST_COUNT}
+    def free(self, parameters: Parameters, statistics: Array) -> Parameters:
+        return {"rate": statistics[:, len(self.columns) :] > LEAST_COUNT}
 
     def simulate(self, parameters: Parameters, clusters: Array, rng: np.random.Generator) -> Array:
         return rng.poisson(parameters["rate"][clusters]).T
 
     def expected(self, parameters: Parameters, responsibilities: Array) -> Array:
         return (parameters["rate"].T @ responsibilities).round()
+
+    def rows_behind_entries(self, statistics: Array) -> Array:
+        return statistics[..., : len(self.columns)]
 
     def entries(self) -> list[Entry]:
         return [Entry(column, "rate") for column in self.columns]
@@ -90,5 +94,5 @@ class Poisson(Family):
         return parameters["rate"]
 
     def residuals(self, parameters: Parameters, values: Array) -> Array:
-        """Anscombe's, whose variance is near 1 at any rate."""
+        """Anscombe's, whose variance is near 1 at rates above 1, and lower below."""
         return 2 * (np.sqrt(values[self.columns] + 3 / 8) - np.sqrt(parameters["rate"][..., None] + 1 / 8))

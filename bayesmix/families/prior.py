@@ -31,7 +31,7 @@ class Prior:
     spread_shape: float = 0.5
     spread_rate: float = 0.5
     kappa_shape: float = 1.0
-    kappa_rate: float = 10.0
+    kappa_rate: float = 20.0
     count_shape: float = 1.0
     coefficient_sd: float = 2.0
 

@@ -19,6 +19,7 @@ from bayesmix.inference.search import Optimum, find_optima
 from bayesmix.table.columns import Missing
 from bayesmix.table.prepare import Groups, TableOptions, prepare, reread
 from bayesmix.table.rows import Table
+from bayesmix.table.schema import as_frame
 from bayesmix.table.weights import PerRow
 
 
@@ -113,6 +114,10 @@ def with_rows(fit: Fit, data: object) -> Fit:
     if data is None:
         fit.rows()
         return fit
+    if fit.table and len(frame := as_frame(data)) == len(fit.table.frame):  # its weights may have been an array
+        values = fit.schema.encode(frame.iloc[fit.table.positions])
+        if np.array_equal(values, fit.table.values, equal_nan=True):
+            return replace(fit, table=replace(fit.table, frame=frame.copy(deep=False)))
     table = reread(data, fit.schema, fit.mixture)
     if not np.isclose(_totals(table, {fit.k: fit.optimum})[0, 0], fit.log_likelihood, 1e-7, 1e-4):
         raise DataError(

@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -92,10 +93,20 @@ class Fit(Displayed):
 
     @property
     def profiles(self) -> pd.DataFrame:
-        """Each cluster's parameters in the user's units: a row for each column and parameter or level."""
+        """Each cluster's parameters in the user's units: a row for each column and parameter or level.
+
+        A parameter on which none of the cluster's rows bears is NaN.
+        """
         names, parameters = zip(*map(self.schema.label, self.mixture.entries()), strict=True)
         index = pd.MultiIndex.from_arrays([_in_order(names), _in_order(parameters)], names=["column", "parameter"])
-        return pd.DataFrame(self.mixture.profile(self.theta).T, index, self.clusters)
+        profile = np.where(self.mixture.unobserved(self.optimum.statistics), np.nan, self.mixture.profile(self.theta))
+        return pd.DataFrame(profile.T, index, self.clusters)
+
+    @property
+    def _unobserved(self) -> np.ndarray:
+        """Which clusters have no row in which columns, as (clusters, columns)."""
+        firsts = np.unique([entry.column for entry in self.mixture.entries()], return_index=True)[1]
+        return self.mixture.unobserved(self.optimum.statistics)[:, firsts]
 
     @property
     def coefficients(self) -> pd.DataFrame:
@@ -113,8 +124,15 @@ class Fit(Displayed):
     @property
     def floored_columns(self) -> list[Hashable]:
         """The columns in which some cluster's standard deviation ended on its floor."""
-        floored = [f.columns[f.on_floor(self.theta[f.name]).any(0)] for f in self.mixture.families]
-        return [self.schema.columns[position].name for position in np.sort(np.concatenate(floored))]
+        sds = self.profiles.notna().to_numpy()[[entry.parameter == "sd" for entry in self.mixture.entries()]]
+        estimated = dict(zip((e.column for e in self.mixture.entries() if e.parameter == "sd"), sds, strict=True))
+        floored = {
+            position
+            for family in self.mixture.families
+            for position, held in zip(family.columns, family.on_floor(self.theta[family.name]).T, strict=True)
+            if (held & estimated.get(position, False)).any()
+        }
+        return [self.schema.columns[position].name for position in sorted(floored)]
 
     @cached_property
     def identified(self) -> bool:
@@ -131,6 +149,12 @@ class Fit(Displayed):
                 f"With {self.k} clusters the model is not identified: other profiles fit exactly as well. "
                 "Use fewer clusters or more columns."
             )
+        for cluster, lacks in zip(self.clusters, self._unobserved, strict=True):
+            if names := [column.name for column in compress(self.schema.columns, lacks)]:
+                notes.append(
+                    f"At K = {self.k}, cluster {cluster} has no rows with {listing(names)}, so its profile is "
+                    "blank there."
+                )
         if self.floored_columns:
             notes.append(
                 f"At K = {self.k}, a cluster sits on tied or single values of {listing(self.floored_columns)}, and its "
@@ -139,8 +163,9 @@ class Fit(Displayed):
             )
         if self.tiny_clusters:
             notes.append(
-                f"At K = {self.k}, cluster {listing(self.tiny_clusters)} has under {FEW_ROWS} rows in some numeric "
-                "column. Look at those rows: they may be outliers."
+                f"At K = {self.k}, under {FEW_ROWS} rows stand behind cluster {listing(self.tiny_clusters)} in "
+                "some numeric "
+                "column. They may be outliers, or the column may be mostly missing."
             )
         if not self.optimum.converged:
             notes.append(f"At K = {self.k}, EM stopped before it converged: the likelihood is nearly flat.")
@@ -157,10 +182,15 @@ class Fit(Displayed):
             raise DataError("A loaded model holds no rows. Pass the table as `data`.")
         return self.table
 
+    def _read(self, data: object) -> tuple[pd.DataFrame, np.ndarray]:
+        """Rows of the fit's own table that did not enter it may hold levels that it lacks. Those count as missing."""
+        frame = self.rows().frame if data is None else as_frame(data)
+        return frame, self.schema.encode(frame, strict=not (self.table and frame.equals(self.table.frame)))
+
     def predict_proba(self, data: object = None) -> pd.DataFrame:
         """Each row's probability of each cluster. `data` defaults to the table that was fitted."""
-        frame = self.rows().frame if data is None else as_frame(data)
-        responsibilities = self.mixture.responsibilities(self.theta, self.schema.encode(frame))
+        frame, values = self._read(data)
+        responsibilities = self.mixture.responsibilities(self.theta, values)
         return pd.DataFrame(responsibilities.T, frame.index, self.clusters, copy=False)
 
     def predict(self, data: object = None) -> pd.Series:
@@ -172,10 +202,12 @@ class Fit(Displayed):
         """A copy of a table with the missing cells of the modelled columns filled, given each row's other cells.
 
         A number gets its expected value and a category its most probable level. With `draw`, each is drawn at
-        random instead, which keeps the columns' spread.
+        random instead, which keeps the columns' spread. A cell stays missing if its row's cluster has no rows in
+        that column.
         """
-        frame = self.rows().frame if data is None else as_frame(data)
-        return impute(self.schema, self.mixture, self.theta, frame, seed if draw else None)
+        return impute(
+            self.schema, self.mixture, self.theta, self._unobserved, *self._read(data), seed if draw else None
+        )
 
     def simulate(self, n: int, *, seed: int = 0, cluster: Hashable | None = None, data: object = None) -> pd.DataFrame:
         """Draw `n` new rows. `cluster` names an extra column for the cluster that each was drawn from.

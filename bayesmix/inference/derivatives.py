@@ -69,7 +69,8 @@ def reported(mixture: Mixture, theta: Theta, order: Array) -> tuple[Array, Array
     return estimates(flat), jax.jacfwd(estimates)(flat)
 
 
-def free_entries(mixture: Mixture, theta: Theta, sizes: Array) -> Array:
-    """A mask of the entries that are free parameters and off the boundary."""
-    masks = {part.name: part.free(theta[part.name], sizes) for part in mixture.parts}
+def free_entries(mixture: Mixture, theta: Theta, statistics: Array) -> Array:
+    """A mask of the entries that are free parameters, observed, and off the boundary."""
+    blocks = zip(mixture.parts, mixture.split(statistics), strict=True)
+    masks = {part.name: part.free(theta[part.name], block) for part, block in blocks}
     return np.concatenate([mask.ravel() for mask in jax.tree.leaves(masks)])

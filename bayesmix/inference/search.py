@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -20,6 +20,7 @@ SAME_OPTIMUM = 0.01  # starts whose objectives differ by less have reached the s
 
 _SAMPLE = 8192  # a long table is searched on this many rows first
 _SURPLUS_ROWS = 3e8  # on a long table, a K that no longer matters gets this many rows of passes, or 50 passes
+_WORST_ROWS = 1000
 _ROUND = 16  # random starts for each open K in a round of the adaptive search
 _ROUNDS = 8
 _REPLICATES = 3
@@ -152,6 +153,27 @@ class Search:
                 stop = Stop(self.tol, limit, True)
                 self.finished.append((yield Request(self.mixture, self.prior, self.blocks, take(rough, chosen), stop)))
 
+    def scout(self, wanted: Sequence[int]) -> Task[set[int]]:
+        """Look among the worst-fitted rows for clusters too rare to show in a sample. Returns the K improved."""
+        values, improved = self.rows[0], set()
+        while len(self.ks) > 1:
+            records = {k: self.best(k)[1] for k in self.ks}
+            k = min(max(self.that_matter(self.ks, records, beyond=1)), max(wanted))
+            below = self._optimum(k - 1, *self.best(k - 1)[::2])
+            surprise = self.mixture.log_likelihoods(below.theta, values)
+            worst = self.mixture.features(values[:, np.argpartition(surprise, _WORST_ROWS)[:_WORST_ROWS]]).T
+            trials = yield from self.climb(
+                self.begin([seeds.pockets(below.statistics, worst, 4)]), self.tol, exact=False, passes=20
+            )
+            scores = self.scores(trials)
+            if k in improved or scores.max() < records[k] + 1:
+                break
+            self.finished.append(
+                (yield from self.climb(take(trials, scores.argmax(keepdims=True)), self.tol, exact=True))
+            )
+            improved.add(k)
+        return improved
+
     def adapt(self, wanted: Sequence[int]) -> Task[None]:
         """Race random starts and neighbouring K's best fits, until each K that matters has a replicated best."""
         records: dict[int, float] = {}
@@ -208,8 +230,10 @@ def find_optima(
     elif search.is_long:
         pilot = yield from find_optima(mixture, prior, search.sample, wanted, starts=None, tol=1e-3, seed=seed)
         yield from search.extend(pilot, wanted)
+        improved = yield from search.scout(wanted)
         full = yield from search.optima()
-        return {k: full[k]._replace(starts=pilot[k].starts, starts_at_best=pilot[k].starts_at_best) for k in ks}
+        counts: dict[int, Any] = {k: {"starts": pilot[k].starts, "starts_at_best": pilot[k].starts_at_best} for k in ks}
+        return {k: full[k] if improved and k >= min(improved) else full[k]._replace(**counts[k]) for k in ks}
     else:
         yield from search.adapt(wanted)
     return (yield from search.optima())

@@ -10,6 +10,12 @@ def toward(centre: Array, rows: Array, pull: float) -> Array:
     return centre + pull * (rows - centre)
 
 
+def _spread_out(features: Array, shares: Array) -> Array:
+    """Rows as points. Indicators are not scaled up, so that a rare level does not count as a distant value."""
+    centred = features - shares @ features
+    return centred / np.maximum(np.sqrt(shares @ centred**2), 1.0)
+
+
 def random_centres(features: Array, weights: Array, count: int, k: int, rng: np.random.Generator) -> Array:
     """`count` starts of `k` clusters, each halfway between the whole table and a random row.
 
@@ -18,8 +24,7 @@ def random_centres(features: Array, weights: Array, count: int, k: int, rng: np.
     """
     shares = weights / weights.sum()
     centre = shares @ features
-    # Indicators are left as they are, so that a rare level does not count as a distant value.
-    points = (features - centre) / np.maximum(np.sqrt(shares @ (features - centre) ** 2), 1.0)
+    points = _spread_out(features, shares)
     lengths = (points**2).sum(1)
     rows = np.empty((count, k), int)
     distance = np.ones((count // 2, len(weights)))
@@ -47,10 +52,10 @@ def splits(statistics: Array, features: Array, shares: Array, rng: np.random.Gen
     return starts
 
 
-def seeded_at(statistics: Array, row: Array) -> Array:
+def seeded_at(statistics: Array, row: Array, size: float = 1.0) -> Array:
     """A start with one more cluster, a small one around the features of a row that is fitted badly."""
     average = statistics.sum(0) / statistics[:, 0].sum()
-    return np.concatenate([statistics, toward(average, row, 0.9)[None]])[None]
+    return np.concatenate([statistics, size * toward(average, row, 0.9)[None]])[None]
 
 
 def removals(statistics: Array) -> Array:
@@ -65,3 +70,18 @@ def duplicated(statistics: Array, k: int) -> Array:
         half = statistics[largest] / 2
         statistics = np.concatenate([np.delete(statistics, largest, 0), [half, half]])
     return statistics[None]
+
+
+def pockets(statistics: Array, features: Array, count: int) -> Array:
+    """Starts with one more cluster, on each of the densest groups among some badly fitted rows (rows, width)."""
+    points = _spread_out(features, np.full(len(features), 1 / len(features)))
+    lengths = (points**2).sum(1)
+    distance = lengths[:, None] + lengths - 2 * points @ points.T
+    neighbours = np.argsort(distance, 1)
+    radius = np.take_along_axis(distance, neighbours[:, 9:10], 1).ravel()
+    starts = []
+    for _ in range(count):
+        nearest = neighbours[radius.argmin()]
+        starts.append(seeded_at(statistics, features[nearest[:10]].mean(0), 10))
+        radius[nearest[: len(features) // (2 * count)]] = np.inf
+    return np.concatenate(starts)

@@ -18,7 +18,7 @@ _SHARES = ("probability", "share")
 
 def _contrasts(fit: Fit) -> pd.DataFrame:
     """The rows of the profile plot: labels, figures, and each cluster's distance from the whole in its sd."""
-    profile, proportions, entries = fit.mixture.profile(fit.theta).T, fit.evidence.proportions, fit.mixture.entries()
+    profile, proportions, entries = fit.profiles.to_numpy(), fit.evidence.proportions, fit.mixture.entries()
     sd = {entry.column: row for entry, row in zip(entries, profile, strict=True) if entry.parameter == "sd"}
     rows = []
     for entry, row in zip(entries, profile, strict=True):
@@ -30,13 +30,18 @@ def _contrasts(fit: Fit) -> pd.DataFrame:
         ):
             continue
         within = row * (1 - row) if is_share else sd[entry.column] ** 2 if entry.column in sd else row
-        offset = row - proportions @ row
-        spread = np.sqrt(proportions @ (within + offset**2))
+        shares = np.where(known := ~np.isnan(row), proportions, 0) / (proportions @ known + TINY)
+        offset = np.nan_to_num(row - shares @ np.nan_to_num(row))
+        spread, size = np.sqrt(shares @ (np.nan_to_num(within) + offset**2)), np.abs(np.nan_to_num(row)).max()
         digits = int(np.clip(2 - np.floor(np.log10(spread + 1e-300) + 0.3), 0, 20))
-        form = ".0%" if is_share else f",.{digits}f" if digits < 6 and np.abs(row).max() < 1e7 else ".3g"
+        form = ".0%" if is_share else f",.{digits}f" if digits < 6 and size < 1e7 else ".3g"
         label = f"{plain(name, 34)}: {plain(detail, 22)}"
         rows.append(
-            (label, [f"{value:{form}}" for value in row], offset / (spread + TINY * np.abs(row).max() + 1e-300))
+            (
+                label,
+                ["" if np.isnan(value) else f"{value:{form}}" for value in row],
+                offset / (spread + TINY * size + 1e-300),
+            )
         )
     return pd.DataFrame(rows, columns=["label", "texts", "distances"])
 

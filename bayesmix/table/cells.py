@@ -94,6 +94,10 @@ class Cells:
             values = np.where(np.isin(values, coded), np.nan, values)
         return values, words
 
+    def gaps(self) -> np.ndarray:
+        """Which cells are missing."""
+        return np.isnan(self.parsed[0]) if self.is_numeric and not self.is_category else self.distinct[0] < 0
+
     def numbers(self) -> np.ndarray:
         """The cells as finite numbers or NaN, or a `DataError` that names those that are neither."""
         values, words = self.parsed

@@ -36,9 +36,22 @@ def as_list(given: object) -> list[Any]:
     return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
-def cells_of(frame: pd.DataFrame, name: Hashable, missing: Missing) -> Cells:
+def codes_of(name: Hashable, missing: Missing) -> tuple[Level, ...]:
     codes = missing.get(name) if isinstance(missing, Mapping) else missing
-    return Cells(frame[name], tuple(as_level(code) for code in as_list(codes) if not pd.isna(code)))
+    return tuple(as_level(code) for code in as_list(codes) if not pd.isna(code))
+
+
+def cells_of(frame: pd.DataFrame, name: Hashable, missing: Missing) -> Cells:
+    return Cells(frame[name], codes_of(name, missing))
+
+
+def _far_notes(cells: Cells, distinct: np.ndarray) -> list[str]:
+    if len(distinct) < 3 or not len(far := far_values(distinct)):
+        return []
+    return [
+        f"Column {cells.name!r} has {listing(map(as_level, far))} in rows {cells.rows(np.isin(cells.parsed[0], far))}, "
+        "far from its other values. Correct it if it is an error, or list it in `missing` if it is a code."
+    ]
 
 
 def read_column(cells: Cells, declared: str | None, frequencies: np.ndarray | None) -> Reading:
@@ -59,6 +72,7 @@ def read_column(cells: Cells, declared: str | None, frequencies: np.ndarray | No
         notes = [
             f"In column {name!r}, {listing(same)} were read as one level." for same in levels.values() if len(same) > 1
         ]
+        notes += _far_notes(cells, np.array(list(levels), float)) if cells.has_number_dtype else []
         column = Column(name, kind, tuple(levels), cells.missing)
         return Reading(column, column.encode(cells), notes)
 
@@ -77,12 +91,7 @@ def read_column(cells: Cells, declared: str | None, frequencies: np.ndarray | No
         reading.notes.append(
             f"Column {name!r} has many tied values, which a normal fits badly. Try the type {better!r}."
         )
-    if len(far := far_values(distinct)):
-        reading.notes.append(
-            f"Column {name!r} has {listing(map(as_level, far))} in rows {cells.rows(np.isin(values, far))}, far from "
-            "its other values. Correct it if it is an error, or list it in `missing` if it is a code."
-        )
-    return reading
+    return reading._replace(notes=reading.notes + _far_notes(cells, distinct))
 
 
 def read_predictor(cells: Cells, declared: str | None) -> Reading:

@@ -13,10 +13,8 @@ MOST_CODES = 10
 MOST_LABELS = 50
 """A text column with more distinct values than this is not modelled unless it is asked for."""
 
-_SPIKES = ((0.15, 3.0), (0.3, 1.5))  # the share of a column that a spike holds, and its ratio to the next value
-
 _IDENTIFIER_NAME = re.compile(
-    r"(^|[^a-z])(id|uuid|guid|index|zip|zipcode|postcode|phone)($|[^a-z])|^unnamed|"
+    r"(^|[^a-z])(id|mrn|ssn|uuid|guid|index|zip|zipcode|postcode|phone)($|[^a-z])|^unnamed|^(record|case|subject|patient|respondent|participant)$|"
     r"^(case|resp|respondent|subject|subj|patient|pat|user|person|participant|customer|student|record|row|hh|p|u)"
     r"[ _.]?(id|no|nr|num|number|code)\.?$"
 )
@@ -39,7 +37,7 @@ def is_date(cells: Cells) -> bool:
     return dated > 0.8 * len(spellings) and not cells.is_numeric
 
 
-def reason_to_leave_out(cells: Cells) -> str | None:
+def reason_to_leave_out(cells: Cells, frequencies: np.ndarray) -> str | None:
     """Why a column that nobody asked for should not be modelled, if it should not."""
     if cells.is_category or cells.series.dtype == bool:
         return "an identifier" if cells.series.nunique() > max(cells.series.count() / 2, MOST_LABELS) else None
@@ -47,7 +45,7 @@ def reason_to_leave_out(cells: Cells) -> str | None:
         return "a date or time"
     named = bool(_IDENTIFIER_NAME.search(re.sub("(?<=[a-z])(?=I[Dd])", " ", str(cells.name)).casefold()))
     if cells.is_numeric:
-        return _numeric_reason(cells, named)
+        return _numeric_reason(cells, named, tallied=frequencies.max() > 1)
     codes, spellings = cells.distinct
     counts = np.bincount(codes[codes >= 0])
     if len(spellings) <= 5 or (has_stray_words(cells) and not named):
@@ -60,7 +58,7 @@ def reason_to_leave_out(cells: Cells) -> str | None:
     return f"text with over {MOST_LABELS} different values" if len(cells.levels()) > MOST_LABELS else None
 
 
-def _numeric_reason(cells: Cells, named: bool) -> str | None:
+def _numeric_reason(cells: Cells, named: bool, tallied: bool) -> str | None:
     values = cells.parsed[0]
     values = values[np.isfinite(values)]
     if len(values) < 5 or (values != np.round(values)).any():
@@ -69,8 +67,9 @@ def _numeric_reason(cells: Cells, named: bool) -> str | None:
     unique = len(distinct) == len(values)
     if len(distinct) <= MOST_CODES and not unique:
         return None
-    counting = (np.diff(values) == 1).mean() > 0.8 and (unique or distinct[0] in (0, 1))
-    if counting or (unique and len(values) > 20 and np.ptp(values) < 1.2 * len(values)):
+    # Numbering may restart, but months and days do too, and a table of frequencies lists its values in order.
+    counting = (np.diff(values) == 1).mean() > 0.8 and (unique or (distinct[0] in (0, 1) and len(distinct) > 53))
+    if not tallied and (counting or (unique and len(values) > 20 and np.ptp(values) < 1.2 * len(values))):
         return "a row number"
     if (
         1900_00_00 < distinct[0] < distinct[-1] < 2100_00_00
@@ -96,13 +95,18 @@ def infer_type(cells: Cells, frequencies: np.ndarray | None) -> str:
     if cells.is_category or not (cells.is_numeric or has_stray_words(cells)):
         return "categorical"
     values = cells.numbers()
-    counts = np.bincount(pd.factorize(values)[0] + 1, frequencies)[1:]
+    counts = np.bincount(pd.factorize(values, sort=True)[0] + 1, frequencies)[1:]
     whole = (np.nan_to_num(values) % 1 == 0).all()
     if len(counts) <= 2 or (len(counts) <= MOST_CODES and (whole or len(counts) <= counts.sum() / 2)):
         return "categorical"
+    return "hurdle" if len(counts) > MOST_CODES and _has_spike(counts) else "normal"
+
+
+def _has_spike(counts: np.ndarray) -> bool:
+    """A spike at an end of the range, such as zero, need not stand out as much as one that could be a rounded peak."""
     second, most = np.sort(counts)[-2:]
-    has_spike = any(most >= max(share * counts.sum(), ratio * second, 10) for share, ratio in _SPIKES)
-    return "hurdle" if len(counts) > MOST_CODES and has_spike else "normal"
+    at_an_end = counts.argmax() in (0, len(counts) - 1) and most >= max(0.3 * counts.sum(), 1.5 * second)
+    return bool(most >= 10 and (at_an_end or most >= max(0.15 * counts.sum(), 3 * second)))
 
 
 def far_values(distinct: np.ndarray) -> np.ndarray:

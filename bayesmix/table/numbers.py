@@ -60,6 +60,8 @@ def parse(text: pd.Series, column: Hashable, decimal: str | None = None) -> np.n
                 "Say which mark is the decimal one (`decimal` when reading a file), or remove the separators."
             )
     units = set(text[numbers.notna()].str.extract(f"({_UNIT})", expand=False).dropna())
+    if "%" in units and ((numbers.fillna(0) != 0) & ~text.str.contains("%")).any():
+        raise DataError(f"Column {column!r} mixes percentages with plain numbers. Write them all one way.")
     if len(units) > 1:
         raise DataError(f"Column {column!r} mixes the units {listing(sorted(units))}. Convert it to one of them.")
     return numbers.to_numpy(float, na_value=np.nan)

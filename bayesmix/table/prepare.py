@@ -9,7 +9,16 @@ import pandas as pd
 from bayesmix.errors import DataError, check_limit, listing
 from bayesmix.families.mixture import Mixture
 from bayesmix.table.cells import Cells
-from bayesmix.table.columns import Missing, Reading, as_list, cells_of, read_column, read_predictor, require_independent
+from bayesmix.table.columns import (
+    Missing,
+    Reading,
+    as_list,
+    cells_of,
+    codes_of,
+    read_column,
+    read_predictor,
+    require_independent,
+)
 from bayesmix.table.detection import reason_to_leave_out
 from bayesmix.table.rows import Table, build_mixture
 from bayesmix.table.schema import Column, Schema, as_frame, require
@@ -99,8 +108,8 @@ def prepare(
 
     counts, survey = read_weights(frame, frequencies, "frequencies"), read_weights(frame, weights, "weights")
     kept, notes = (counts > 0) & (survey > 0), list(frame.attrs.get("notes", []))
-    if not kept.any():
-        raise DataError("The table has no rows" + (" with a positive weight." if len(frame) else "."))
+    if counts[kept].sum() < 2:
+        raise DataError("The table has under two rows" + (" with a positive weight." if len(frame) > 1 else "."))
     for name in predictors:
         if (lacking := kept & np.isnan(read_predictor(cells_of(frame, name, missing), types.get(name)).values)).any():
             notes.append(f"Rows that lack the covariate {name!r} do not enter the fit: {counts[lacking].sum():,.0f}.")
@@ -121,7 +130,9 @@ def prepare(
     for name in (name for name in names if name not in (*held, *predictors)):
         cells = cells_of(used, name, missing)
         asked_for = columns is not None or name in types
-        if not (reason := "excluded" if name in excluded else None if asked_for else reason_to_leave_out(cells)):
+        if not (
+            reason := "excluded" if name in excluded else None if asked_for else reason_to_leave_out(cells, counts)
+        ):
             reading = read_column(cells, types.get(name), counts[kept])
             if not (reason := reading.flaw):
                 store(reading)
@@ -133,7 +144,11 @@ def prepare(
     for name in predictors:
         store(read_predictor(cells_of(used, name, missing), types.get(name)))
 
-    schema = Schema(modelled, tuple(left_out), variance, groups, tuple(stored[len(modelled) :]), *held)
+    unmodelled = [name for name in dict.fromkeys([*types, *by_column]) if name not in {c.name for c in stored}]
+    others = tuple(Column(name, types.get(name, ""), (), codes_of(name, missing)) for name in [*unmodelled, None])
+    schema = Schema(
+        modelled, tuple(left_out), variance, groups, tuple(stored[len(modelled) :]), held[0], held[1], others
+    )
     if unfit := [name for name in grouped if schema.types.get(name) != "normal"]:
         raise DataError(f"`correlated` takes modelled normal columns that vary, and {listing(unfit)} is not one.")
     schema.check_groups(values, used.index)

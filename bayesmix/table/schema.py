@@ -16,6 +16,7 @@ def as_frame(data: object) -> pd.DataFrame:
     """The user's table as a DataFrame with one name for each column."""
     if isinstance(data, str) or hasattr(data, "__fspath__"):
         raise DataError(f"Expected a table, not the path {str(data)!r}. Read the file first, with `bm.read_table`.")
+    data = data.to_frame().T if isinstance(data, pd.Series) and data.index.dtype == "str" else data  # a single row
     try:
         frame = data if isinstance(data, pd.DataFrame) else pd.DataFrame(data)
     except (TypeError, ValueError) as error:
@@ -49,7 +50,10 @@ class Column:
         """Numbers as they are and levels by position, with NaN for a missing cell."""
         if self.type == "categorical":
             return cells.codes(self.levels, strict)
-        values, family = cells.numbers(), FAMILIES[self.type]
+        values, family = cells.numbers() if strict else cells.parsed[0], FAMILIES[self.type]
+        if not strict:
+            finite = np.where(np.isinf(values), np.nan, values)
+            return np.where(family.rejects(finite), np.nan, finite)
         if (rejected := family.rejects(values)).any():
             raise DataError(
                 f"Column {self.name!r} has {listing(map(as_level, np.unique(values[rejected])))} in rows "
@@ -80,6 +84,7 @@ class Schema:
     covariates: tuple[Column, ...] = ()
     frequencies: Hashable = None  # the columns that held these, if columns did
     weights: Hashable = None
+    others: tuple[Column, ...] = ()  # what was declared of unmodelled columns; the name None stands for any
 
     @property
     def types(self) -> dict[Hashable, str]:
@@ -106,12 +111,14 @@ class Schema:
         return ["intercept", *(term for column in self.covariates for term in column.terms)]
 
     def encode(self, data: object, strict: bool = True) -> np.ndarray:
-        """A table's cells as (columns, rows). Unless `strict`, a level that the model lacks counts as missing."""
+        """A table's cells as (columns, rows). Unless `strict`, whatever the model cannot take counts as missing."""
         frame = as_frame(data)
         require(frame, [column.name for column in self.stored], "which the model uses")
         values = np.empty((self.width, len(frame)))
         for position, column in enumerate(self.stored):
             values[position] = column.encode(Cells(frame[column.name], column.missing), strict)
+        for group in [] if strict else self.groups:
+            values[np.ix_(group, np.isnan(values[group]).any(0))] = np.nan
         self.check_groups(values, frame.index)
         return values
 

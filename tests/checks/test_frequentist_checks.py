@@ -133,3 +133,12 @@ def test_calibrate_corrects_the_optimism_of_a_fit(make):
     assert spurious["rate"] < spurious["uncorrected"]
     assert result.rows_needed["likely"]["BIC"] == 300
     assert len(bm.plot.calibration(result).axes[0].containers) == 3
+
+
+@pytest.mark.parametrize("missing", [[999], {"age": 999}])
+def test_three_step_reads_columns_as_the_fit_was_told_to(table, missing):
+    data = table.assign(age=np.where(table.index % 10, 40 + table.index % 23, 999), region=table.index % 3)
+    fit = bm.fit(data, 3, columns=list(table), missing=missing, types={"region": "categorical"})
+    result = bm.three_step(fit, ["region"], ["age"])
+    assert result.outcomes["estimate"].max() < 63
+    assert result.coefficients.index.unique("term").tolist() == ["intercept", "region: 1", "region: 2"]

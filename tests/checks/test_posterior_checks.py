@@ -8,6 +8,7 @@ from scipy import stats
 import bayesmix as bm
 from bayesmix.checks.discrepancies import dependence
 from bayesmix.checks.prediction import Loo
+from bayesmix.checks.rivals import best_rival
 from bayesmix.inference.psis import leave_one_out
 
 KS = range(1, 5)
@@ -89,3 +90,13 @@ def test_frequencies_give_the_verdict_of_repeated_rows(table):
     second = bm.cross_check(bm.select(table.loc[table.index.repeat(counts)], KS), progress=False)
     assert first.verdict == second.verdict
     np.testing.assert_allclose(first.table["posterior"], second.table["posterior"], atol=0.1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rivals_of_counts(seed):
+    rng = np.random.default_rng(seed)
+    rates = np.array([[0.1, 0.2, 1, 0.5], [1.5, 1, 0.1, 2.5]])[np.arange(800) % 2]
+    types = dict.fromkeys(range(4), "poisson")
+    assert best_rival(bm.select(rng.poisson(rates), KS, types=types), 2) is None
+    counts = np.column_stack([rng.negative_binomial(3, 0.2, 800), rng.poisson(3, (800, 3))])
+    assert best_rival(bm.select(counts, KS, types=types), 2).relaxed == [(0, None)]

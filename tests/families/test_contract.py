@@ -88,7 +88,7 @@ def test_mode_recovers_the_parameters_and_maximises(case):
 
 def test_free_entries_number_the_parameters(case):
     family, _, _, _, statistics = case
-    free = family.free(family.mode(statistics, {}, None, ACTIVE), np.full(2, 1e4))
+    free = family.free(family.mode(statistics, {}, None, ACTIVE), statistics)
     assert sum(mask.sum() for mask in free.values()) == family.n_parameters(2)
 
 

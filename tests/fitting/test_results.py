@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.optimize import root
+from scipy.special import expit
 
 import bayesmix as bm
 
@@ -128,3 +130,45 @@ def test_imputation(make):
     best_level = (fit.predict_proba() @ fit.profiles.loc["c1"].T).idxmax(axis=1)
     assert (filled["c1"].astype(int) == best_level)[gaps["c1"].isna()].all()
     assert fit.impute(draw=True)["x1"][lost].std() == pytest.approx(whole["x1"].std(), rel=0.15)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_rare_nearby_cluster_is_found_in_a_long_table(seed):
+    rng = np.random.default_rng(seed)
+    rows = rng.normal(size=(100_000, 4)) + np.outer(rng.random(100_000) < 0.5, [4, 0, 0, 0])
+    rows[:60] = rng.normal([2, 3, 3, 3], 0.7, (60, 4))
+    best = bm.select(rows, range(1, 4)).best
+    assert best.k == 3
+    assert (best.predict()[:60] == 3).mean() > 0.7
+
+
+def test_rows_left_out_of_a_fit_are_still_scored(table):
+    data = table.assign(
+        c1=table["c1"].astype(str).mask(table.index == 0, "other"), c2=table["c2"].mask(table.index == 1)
+    )
+    fit = bm.fit(data, 3, weights=np.minimum(np.arange(300), 2.0))
+    assert fit.predict_proba(data).iloc[0].equals(fit.predict_proba(data[:1].assign(c1=None)).iloc[0])
+    assert fit.impute()["c1"][0] == "other"
+    assert len(bm.three_step(fit, ["new"], data=data.assign(new=np.sin(np.arange(300)))).coefficients) == 4
+
+
+def test_a_cluster_that_skipped_a_question_gets_no_invented_answer(table):
+    second = np.arange(300) >= 180
+    data = table.assign(x1=table["x1"] + 100 * second, x2=table["x2"].mask(second), c2=table["c2"].mask(second))
+    fit = bm.fit(data, 2)
+    assert not fit.tiny_clusters + fit.floored_columns
+    assert fit.profiles.isna().sum().tolist() == [0, 2 + 5]
+    assert "cluster 2 has no rows with 'x2', 'c2'" in fit.notes[0]
+    assert fit.impute().equals(data)
+    assert bm.standard_errors(fit)["se"]["x2"].isna().tolist() == [False, True] * 2
+    assert [text.get_text() for text in bm.plot.profiles(fit).axes[0].texts].count("") == 1 + 5
+
+
+def test_covariates_on_a_long_table():
+    rng = np.random.default_rng(0)
+    z, rare = rng.normal(size=50_000), np.arange(50_000) % 500 == 1
+    second = rng.random(50_000) < 1 / (1 + np.exp(1 - z - rare))
+    data = pd.DataFrame({"x": rng.normal(20 * second), "z": z, "rare": rare})
+    design = np.column_stack([np.ones(50_000), z, rare])
+    plain = root(lambda beta: (second - expit(design @ beta)) @ design, [-1, 1, 1]).x
+    np.testing.assert_allclose(bm.fit(data, 2, covariates=["z", "rare"]).coefficients[2], plain, atol=1e-3)

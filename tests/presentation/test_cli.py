@@ -151,3 +151,21 @@ def test_real_files_need_no_options(run, reference, tmp_path, file, left_out):
     assert dict(fit.schema.left_out).keys() == left_out
     assert fit.k > 1
     assert fit.schema.types.get("CGT58", "hurdle") == "hurdle"  # cigarettes a day
+
+
+def test_a_refused_analysis_costs_nothing_else(run, table, tmp_path):
+    table.assign(w=np.arange(300) % 3 + 1).to_csv("survey.csv", index=False)
+    code, _, error = run("select", "survey.csv", "--k", "2-3", "--weights", "w", "--blrt", "--out", "out")
+    assert code == 3
+    assert "survey weights" in error
+    assert "blrt step was not run" in (tmp_path / "out" / "report.html").read_text()
+
+
+def test_predict_names_odd_rows(run, survey, selection):
+    selection.best.save("model.json")
+    survey.assign(x1=survey["x1"].mask(survey.index == 2, 999)).reindex(range(301)).assign(id="a").to_csv(
+        "new.csv", index=False
+    )
+    error = run("predict", "model.json", "new.csv")[2]
+    assert "Rows 302 have none" in error
+    assert "rows 4, 'x1' is far" in error

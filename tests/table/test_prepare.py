@@ -111,3 +111,16 @@ def test_merging_rows_counts_them(rows):
     values, weights = merge_rows(np.array(rows).T, np.ones(len(rows)))
     expected = pd.DataFrame(rows).fillna(-1).value_counts().to_dict()
     assert dict(zip(map(tuple, np.nan_to_num(values.T, nan=-1)), weights, strict=True)) == expected
+
+
+def test_values_in_order_are_not_always_row_numbers():
+    assert read_as(np.arange(N) % 12 + 1) == read_as(np.arange(N) + 18, frequencies=AGES) == "normal"
+
+
+def test_a_far_code_among_scores_gets_a_note():
+    assert "has -99 in rows 5" in prepare(pd.DataFrame({"q": [1, 2, 3, 4, 5, -99]})).notes[0]
+
+
+def test_percentages_among_fractions():
+    with pytest.raises(bm.DataError, match="mixes percentages"):
+        parse(pd.Series(["79%", "0.69"]), "v")

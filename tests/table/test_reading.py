@@ -131,3 +131,18 @@ def test_reference_files(reference, number):
     assert frame.isna().sum().loc[lambda count: count > 0].to_dict() == expected["missing"]
     for name, counts in expected.get("counts", {}).items():
         assert frame[name].value_counts().to_dict() == counts
+
+
+def test_question_texts_under_the_header_of_a_table_of_labels(tmp_path):
+    answers = "Agree,Never\nDisagree,Often\nAgree,Often\n" * 10
+    frame = read(tmp_path, f"Q1,Q2\nI like my job,I work late\nQID1,QID2\n{answers}")
+    assert frame.equals(read(tmp_path, f"Q1,Q2\n{answers}"))
+    assert "row 2 (a further header); row 3" in frame.attrs["notes"][0]
+
+
+def test_names_that_look_like_data(tmp_path):
+    assert read(tmp_path, "1.1,2.1\n3,4\n5,4\n", header=1).columns.tolist() == ["1.1", "2.1"]
+
+
+def test_one_column_with_decimal_commas(tmp_path):
+    assert read(tmp_path, "weight\n75,1\n68\n70,25\n")["weight"].tolist() == [75.1, 68, 70.25]

@@ -17,6 +17,7 @@ def _parquet(path: Path) -> pd.DataFrame:
 def read_table(
     path: Location,
     *,
+    header: int | None = None,
     sheet: str | None = None,
     separator: str | None = None,
     decimal: str | None = None,
@@ -30,6 +31,7 @@ def read_table(
 
     Args:
         path: The file. Its extension gives the format, and an unknown one is read as delimited text.
+        header: The number of the row that holds the names, from 1, if it is not to be detected.
         sheet: The sheet of a workbook that holds several tables.
         separator: The separator of a text file, if it is not to be detected.
         decimal: "." or ",", for numbers that could be read either way.
@@ -47,11 +49,11 @@ def read_table(
         if suffix in labelled.READERS:
             frame = labelled.read(path)
         elif suffix in (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"):
-            frame = workbook.read(path, sheet, decimal)
+            frame = workbook.read(path, header, sheet, decimal)
         elif suffix in (".parquet", ".pq"):
             frame = _parquet(path)
         else:
-            frame = delimited.read(path, separator, decimal, encoding)
+            frame = delimited.read(path, header, separator, decimal, encoding)
     except (DataError, MemoryError):
         raise
     except Exception as error:  # each library has its own classes for a damaged file

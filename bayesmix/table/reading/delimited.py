@@ -19,6 +19,8 @@ _SAMPLE_LINES = 200
 
 def _sniff(text: str) -> str:
     lines = [line for line in text[:200_000].splitlines()[:_SAMPLE_LINES] if line.strip()]
+    if lines and not set(lines[0]) & {*_SEPARATORS} and all(re.fullmatch(r"-?\d+(,\d+)?", line) for line in lines[1:]):
+        return ";"  # one column, perhaps with decimal commas
     likely = [mark for mark in _SEPARATORS if sum(mark in line for line in lines) > len(lines) / 2]
     if len(likely) > 1:
         dialect = Detector().detect("\n".join(lines), delimiters=likely, method="consistency")
@@ -32,7 +34,9 @@ def _padded(rows: tuple[list[str], ...]) -> pd.DataFrame:
     return pd.DataFrame(dict(enumerate(zip_longest(*rows))), range(len(rows)), dtype=str)
 
 
-def read(path: Path, separator: str | None, decimal: str | None, encoding: str | None) -> pd.DataFrame:
+def read(
+    path: Path, header: int | None, separator: str | None, decimal: str | None, encoding: str | None
+) -> pd.DataFrame:
     raw = path.read_bytes()
     text = raw.decode(encoding) if encoding else UnicodeDammit(raw, user_encodings=["utf-8", "cp1252"]).unicode_markup
     if not text or "\0" in text:
@@ -50,7 +54,7 @@ def read(path: Path, separator: str | None, decimal: str | None, encoding: str |
         raise DataError(
             f"{path.name} has a stray or unclosed quotation mark at or before line {reader.line_num}: {error}."
         ) from None
-    table = as_table(grid, decimal, usual={",": ".", ";": None}.get(separator, ""))
+    table = as_table(grid, header, decimal, usual={",": ".", ";": None}.get(separator, ""))
     if (
         table.shape[1] == 1
         and len(str(table.columns[0]).split()) > 1

@@ -32,7 +32,7 @@ def _find_header(head: pd.DataFrame) -> int:
     if like_data[header] > widths[header] / 2 and not counts_up:
         raise DataError(
             f"Row {head.index[header]} looks like data, not column names: {listing(head.iloc[header])}. "
-            "Add a header row above it."
+            "Add a header row above it, or if these are the names, give its number as `header`."
         )
     return int(header)
 
@@ -52,9 +52,13 @@ def _asides(body: pd.DataFrame) -> dict[int, str]:
     head = body.head(_HEAD)
     numeric, filled = _matches(head, _NUMBER), ~head.apply(lambda column: column.str.lower().isin(BLANKS))
     of_numbers = (numeric == filled)[2:].all() & numeric[2:].any()
+    # A further header has words where the column has numbers, or words of its own where the column's labels recur.
+    of_labels = ~of_numbers & (head[2:].nunique() <= len(head) / 5)
+    own_words = (
+        filled & ~numeric & (of_numbers | (of_labels & ~head.apply(lambda column: column.duplicated(keep=False))))
+    )
     for row in head.index[:2]:
-        words = (filled & ~numeric).loc[row, of_numbers]
-        if words.sum() < 2 or numeric.loc[row, of_numbers].any():
+        if own_words.loc[row].sum() < 2 or (filled & ~own_words).loc[row, of_numbers | of_labels].mean() > 1 / 3:
             break
         asides[row] = "a further header"
     for row, cells in body.tail(10)[::-1].iterrows():
@@ -119,7 +123,7 @@ def _decimal_mark(body: pd.DataFrame, usual: str | None) -> str | None:
     return usual or None
 
 
-def as_table(grid: pd.DataFrame, decimal: str | None, usual: str | None) -> pd.DataFrame:
+def as_table(grid: pd.DataFrame, header_row: int | None, decimal: str | None, usual: str | None) -> pd.DataFrame:
     """The table in a grid of text, indexed by row number from 1. NaN in the grid is a cell that a row lacks.
 
     `usual` is the format's customary decimal mark: "" if a point is a decimal but a comma is unclear, and None
@@ -132,7 +136,9 @@ def as_table(grid: pd.DataFrame, decimal: str | None, usual: str | None) -> pd.D
         cells = cells[~_matches(cells, r"([-=_*:]{3,})?").all(axis=1)]
     if len(cells) < 2:
         raise DataError("The file has no rows of data under a header.")
-    position = _find_header(cells.head(_HEAD))
+    if header_row is not None and header_row not in cells.index:
+        raise DataError(f"Row {header_row} is empty, so it cannot be the `header`.")
+    position = _find_header(cells.head(_HEAD)) if header_row is None else cells.index.get_loc(header_row)
     header, body = cells.iloc[position], cells.iloc[position + 1 :]
     asides = dict.fromkeys(cells.index[:position], "a title")
     asides |= dict.fromkeys(body.index[(body == header).all(axis=1)], "the header again")

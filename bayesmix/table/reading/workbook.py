@@ -16,7 +16,7 @@ def _text(cell: object) -> str:
     return text + "0" if isinstance(cell, float) and text[-4:-3] == "." and "e" not in text else text
 
 
-def read(path: Path, sheet: str | None, decimal: str | None) -> pd.DataFrame:
+def read(path: Path, header: int | None, sheet: str | None, decimal: str | None) -> pd.DataFrame:
     with CalamineWorkbook.from_path(path) as book:
         if sheet is not None and sheet not in book.sheet_names:
             raise DataError(f"{path.name} has no sheet {sheet!r}. Its sheets are {listing(book.sheet_names, 20)}.")
@@ -30,7 +30,9 @@ def read(path: Path, sheet: str | None, decimal: str | None) -> pd.DataFrame:
         if len(tables) > 1 and any(sizes.values()):
             raise DataError(f"{path.name} has tables in the sheets {listing(tables, 20)}. Choose one with `sheet`.")
         rows = sheets[tables[0]].to_python(skip_empty_area=False)
-    table = as_table(pd.DataFrame([[_text(cell) for cell in row] for row in rows], dtype=str), decimal, usual="")
+    table = as_table(
+        pd.DataFrame([[_text(cell) for cell in row] for row in rows], dtype=str), header, decimal, usual=""
+    )
     if sum(map(bool, sizes.values())) > 1:
         table.attrs["notes"].append(f"Read the sheet {tables[0]!r}, which is by far the largest.")
     return table
