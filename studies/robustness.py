@@ -25,7 +25,7 @@ MODEL_HOLDS: dict[str, dict[str, Any]] = {
     "the paper's design": {},
     "the same, by MAP": {},
     **{f"separation {entropy}": {"separation": [entropy]} for entropy in (0.5, 0.6, 0.8, 0.9, 0.99)},
-    "a cluster of 3%": {"smallest": [0.03]},
+    "a cluster of 3%": {"smallest": [0.03], "separation": ["well", 0.85]},  # the proportions alone give 0.81 at K = 2
     "one true cluster": {"k": [1]},
     **{f"n = {n:,}": {"n": [n]} for n in (100, 200, 5000, 20_000)},
     "25% of cells missing": {"missing": [0.25]},

@@ -36,13 +36,37 @@ def pairs_of(fit: Fit) -> Pairs:
     return Pairs(first, second, freedom[first] * freedom[second])
 
 
-def dependence(fit: Fit, values: Array, weights: Array, least_expected: float = TINY) -> Array:
-    """A chi-squared for each pair of columns, as a matrix. `weights` is each row's weight in each cluster.
+class Association(NamedTuple):
+    """What is left between each two scores within the clusters. A score is a level's indicator, or a number.
 
-    Take each cell's indicators, or its number, less its cluster's mean. Summed over the rows, their products are
-    the observed less the expected two-way table, or the covariance left within the clusters. For two
-    categorical columns this is Pearson's statistic, and for two numeric ones n times the squared correlation.
+    For two levels, `excess` is the observed less the `expected` count. Where a number is involved it is the
+    sum of products about the clusters' means, and `expected` is that sum's variance under independence.
     """
+
+    excess: Array
+    expected: Array
+    of_levels: Array
+    starts: Array  # where each column's scores begin
+
+    def _by_column(self, terms: Array) -> Array:
+        return np.add.reduceat(np.add.reduceat(terms, self.starts, 0), self.starts, 1)
+
+    def chi_squared(self, least_expected: float = TINY) -> Array:
+        """For each pair of columns: Pearson's statistic, or for numbers n times the squared correlation."""
+        least = np.where(self.of_levels, least_expected, np.finfo(float).tiny)
+        return self._by_column(self.excess**2 / np.maximum(self.expected, least))
+
+    def deviance(self, n: float) -> Array:
+        """For each pair of columns, what modelling its dependence would save."""
+        expected = np.where(self.of_levels, self.expected, 0) + TINY
+        observed = np.maximum(np.where(self.of_levels, self.excess, 0) + expected, TINY)
+        of_tables = self._by_column(2 * (observed * np.log(observed / expected) - observed + expected))
+        of_numbers = -n * np.log1p(-np.minimum(self.chi_squared() / n, 0.99))
+        return np.where(self.of_levels[np.ix_(self.starts, self.starts)], of_tables, of_numbers)
+
+
+def association(fit: Fit, values: Array, weights: Array) -> Association:
+    """`weights` (clusters, rows) is each row's weight in each cluster."""
     columns = fit.schema.columns
     widths = [len(column.levels) or 1 for column in columns]
     owner = np.repeat(np.arange(len(columns)), widths)
@@ -66,9 +90,7 @@ def dependence(fit: Fit, values: Array, weights: Array, least_expected: float = 
         spread = np.where(numeric[:, 0], products.diagonal() / count, mean)
         excess += products
         expected += both[np.ix_(owner, owner)] * np.outer(spread, spread)
-    least = np.where(numeric | numeric.T, np.finfo(float).tiny, least_expected)
-    starts = np.cumsum([0, *widths[:-1]])
-    return np.add.reduceat(np.add.reduceat(excess**2 / np.maximum(expected, least), starts, 0), starts, 1)
+    return Association(excess, expected, ~(numeric | numeric.T), np.cumsum([0, *widths[:-1]]))
 
 
 def residuals_of(fit: Fit, theta: Theta, values: Array) -> Iterator[tuple[int, Array]]:

@@ -225,7 +225,7 @@ def three_step(
             nothing about their distribution.
         types: Columns of numbers to treat as "categorical". Those given to the fit hold too, and an
             outcome with two values is categorical.
-        missing: Codes that mean missing, besides those given to the fit. A row that lacks a cell is left out of that analysis.
+        missing: Codes that mean missing, besides the fit's. A row that lacks a cell is left out of that analysis.
         level: The level of the intervals.
         data: The table, for a loaded fit or if it has gained columns.
     """

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from bayesmix.checks.bootstrap import bootstrap, p_value
-from bayesmix.checks.discrepancies import dependence, pairs_of
+from bayesmix.checks.discrepancies import association, pairs_of
 from bayesmix.families.arrays import Array
 from bayesmix.families.mixture import Theta
 from bayesmix.fitting.display import Block, Displayed
@@ -67,7 +67,7 @@ def residuals(
 
     def measure(theta: Theta, values: Array, weights: Array) -> Array:
         shares = fit.mixture.responsibilities(theta, values) * weights
-        bvr = dependence(fit, values, shares)[pairs.first, pairs.second] / pairs.freedom
+        bvr = association(fit, values, shares).chi_squared()[pairs.first, pairs.second] / pairs.freedom
         return np.append(bvr, _goodness(fit, theta, values, weights) if tabular else [])
 
     def refitted(rows: tuple[Array, Array], seed: int) -> Task[Array]:

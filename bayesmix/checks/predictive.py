@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import gammaincc
 
-from bayesmix.checks.discrepancies import dependence, pairs_of, residuals_of, shape
+from bayesmix.checks.discrepancies import association, pairs_of, residuals_of, shape
 from bayesmix.checks.posterior import Draws, short_run
 from bayesmix.errors import check_whole
 from bayesmix.families.arrays import Array
@@ -68,7 +68,9 @@ def check_draws(draws: Draws, replicates: int, seed: int) -> PredictiveChecks:
     def discrepancies(theta: Theta, values: Array) -> Array:
         weights = fit.mixture.responsibilities(theta, values)
         shapes = [shape(residuals, weights) for _, residuals in residuals_of(fit, theta, values)]
-        return np.concatenate([dependence(fit, values, weights, least_expected=5.0)[pairs.first, pairs.second], shapes])
+        return np.concatenate(
+            [association(fit, values, weights).chi_squared(least_expected=5.0)[pairs.first, pairs.second], shapes]
+        )
 
     def replicate(numbered: tuple[int, Theta]) -> Array:
         number, theta = numbered

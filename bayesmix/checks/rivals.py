@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse.csgraph import minimum_spanning_tree
 
-from bayesmix.checks.discrepancies import dependence, pairs_of, residuals_of
+from bayesmix.checks.discrepancies import association, pairs_of, residuals_of
 from bayesmix.families import FAMILIES
 from bayesmix.families.arrays import TINY, Array
 from bayesmix.fitting.result import Fit
@@ -67,10 +67,7 @@ def relax(fit: Fit) -> Rival:
             gains[names[position], None] = np.maximum(bent - 2 * _PENALTY, 0).sum()
 
     # Gains from dependence add up along a tree of pairs (Chow and Liu, 1968).
-    statistic = dependence(fit, values, shares, least_expected=5.0)[pairs.first, pairs.second]
-    numeric = np.array([not column.levels for column in fit.schema.columns])
-    as_deviance = -fit.n * np.log1p(-np.minimum(statistic / fit.n, 0.99))
-    deviance = np.where(numeric[pairs.first] & numeric[pairs.second], as_deviance, statistic)
+    deviance = association(fit, values, shares).deviance(fit.n)[pairs.first, pairs.second]
     costs = np.zeros((len(names), len(names)))
     costs[pairs.first, pairs.second] = np.minimum(
         _PENALTY * pairs.freedom + 2 * np.log(len(deviance) or 1) - deviance, 0

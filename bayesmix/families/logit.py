@@ -26,7 +26,8 @@ def _terms(covariates: Array, levels: tuple[int, ...]) -> Array:
 def newton_step(probabilities: Array, design: Array, weights: Array, gradient: Array, ridge: Array) -> Array:
     """The capped Newton step (..., clusters, terms) of a multinomial logit with this gradient.
 
-    On a long table the information comes from a sample of the rows, with its diagonal kept no less than exact.
+    On a long table the information comes from a sample of the rows, and what its diagonal then lacks is
+    added twice, since the clusters' cross terms lack as much.
     """
     xp, (k, p) = namespace(probabilities, design), gradient.shape[-2:]
     every = -(-len(weights) // _MOST_ROWS)
@@ -36,7 +37,7 @@ def newton_step(probabilities: Array, design: Array, weights: Array, gradient: A
     own = (scores @ (x * w).T)[..., None, :] * np.eye(k)[:, None, :, None]
     information = own.reshape(*flat.shape[:-1], -1) - (flat * w) @ flat.swapaxes(-1, -2)
     exact = ((probabilities * (1 - probabilities)) @ (design**2 * weights).T).reshape(flat.shape[:-1])
-    information += (xp.maximum(exact - information.diagonal(0, -2, -1), 0) + ridge)[..., None] * np.eye(k * p)
+    information += (2 * xp.maximum(exact - information.diagonal(0, -2, -1), 0) + ridge)[..., None] * np.eye(k * p)
     step = xp.linalg.solve(information, gradient.reshape(*flat.shape[:-1], 1)).reshape(gradient.shape)
     reach = (xp.abs(step) * xp.abs(design * (weights > 0)).max(-1)).max((-2, -1), keepdims=True)
     return step / xp.maximum(reach / _LONGEST_STEP, 1.0)

@@ -64,7 +64,7 @@ def scenarios(results: Results, by: str, selectors: Sequence[str] | None = None)
     table = 100 * rates["rate"].unstack(sort=False)[list(selectors or results.overview().index)]
     figure, (axis,) = panels(1, 1, (3.2 + 0.56 * table.shape[1], 1.6 + 0.27 * len(table)))
     heat(axis, table.to_numpy(), table.map("{:.0f}".format).to_numpy(), "Blues", (0, 115))
-    axis.set_xticks(range(table.shape[1]), [plain(name, 12) for name in table], rotation=40, ha="left", fontsize=9)
+    axis.set_xticks(range(table.shape[1]), [plain(name, 20) for name in table], rotation=40, ha="left", fontsize=9)
     axis.set_yticks(range(len(table)), [plain(level) for level in table.index], fontsize=9)
     figure.supxlabel(
         f"Percent of data sets with the true K found. Monte Carlo error at most {100 * rates['mcse'].max():.0f}.",

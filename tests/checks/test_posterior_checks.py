@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import bayesmix as bm
-from bayesmix.checks.discrepancies import dependence
+from bayesmix.checks.discrepancies import association
 from bayesmix.checks.prediction import Loo
 from bayesmix.checks.rivals import best_rival
 from bayesmix.inference.psis import leave_one_out
@@ -36,11 +36,11 @@ def test_a_constant_row_has_its_own_density():
 
 def test_dependence_in_one_cluster_is_the_textbook_statistic(table):
     fit = bm.fit(table, 1)
-    found = dependence(fit, fit.table.values, np.ones((1, 300)))
+    left = association(fit, fit.table.values, np.ones((1, 300)))
+    found, counts = left.chi_squared(), stats.contingency.crosstab(table["c1"], table["c2"]).count
+    assert left.deviance(300)[2, 3] == pytest.approx(stats.chi2_contingency(counts, lambda_=0).statistic)
     assert found[0, 1] == pytest.approx(300 * stats.pearsonr(table["x1"], table["x2"]).statistic ** 2)
-    assert found[2, 3] == pytest.approx(
-        stats.chi2_contingency(stats.contingency.crosstab(table["c1"], table["c2"]).count).statistic
-    )
+    assert found[2, 3] == pytest.approx(stats.chi2_contingency(counts).statistic)
     assert found[0, 2] == pytest.approx(300 * table.groupby("c1")["x1"].transform("mean").var() / table["x1"].var())
 
 
