@@ -6,41 +6,48 @@ import subprocess
 import sys
 import tempfile
 import warnings
+from functools import partial
 from pathlib import Path
 
-import jax
 import loky
 import numpy as np
 from peers import timed, warm
 from tables import generated
 
 import bayesmix as bm
+from bayesmix.inference.draws import nuts_chain
+from bayesmix.inference.gibbs import key_from
 
 
 def samplers():
-    """The smallest effective sample size per second, warm, with 500 steps of warm-up and 1,000 draws a chain."""
-    from arviz_stats.base import array_stats
-    from numpyro.infer import MCMC, NUTS, init_to_value
+    """The smallest effective sample size per second of a second `bm.sample`: 4 chains of 500 + 4,000 steps.
 
+    NUTS compiles in every call, so its rate is also given for a chain that was compiled beforehand.
+    """
     for separation in ("ill", "well"):
-        fit = bm.fit(generated(1200, 4, 4, 4, separation), 4, prior=bm.Prior(levels=2))
-        with warnings.catch_warnings(action="ignore"):
-            seconds, tree = warm(bm.sample, fit, prior=bm.Prior(), thin=1, log_likelihood=False, repeats=1)
-        gibbs = tree["posterior"].attrs["smallest_ess"] / seconds
-
-        # NumPyro compiles anew in each call, so the chain is wrapped in one function that is compiled beforehand.
-        def chain(key, fit=fit):
-            sampler = NUTS(bm.numpyro_model(fit, prior=bm.Prior()), init_strategy=init_to_value(values=fit.sites))
-            mcmc = MCMC(sampler, num_warmup=500, num_samples=1000, progress_bar=False)
-            mcmc.run(key)
-            return mcmc.get_samples()["profiles"], mcmc.get_samples()["membership.proportions"]
-
-        with jax.enable_x64(True):
-            compiled = jax.jit(chain).lower(key := jax.random.key(0)).compile()
-            seconds, draws = timed(lambda run=compiled, key=key: jax.device_get(run(key)))
-        flat = np.concatenate([array.reshape(1, 1000, -1) for array in draws], -1)
-        nuts = array_stats.ess(flat, chain_axis=0, draw_axis=1).min() / seconds
-        yield {"separation": separation, "Gibbs": gibbs, "NUTS": nuts, "ratio": gibbs / nuts}
+        fit = bm.fit(generated(1200, 4, 4, 4, separation), 4, prior=bm.Prior())
+        seconds, ess = {}, {}
+        for sampler, measure in (("gibbs", partial(warm, repeats=1)), ("nuts", timed)):
+            with warnings.catch_warnings(action="ignore"):
+                seconds[sampler], tree = measure(
+                    bm.sample, fit, sampler=sampler, draws=4000, thin=1, log_likelihood=False
+                )
+            ess[sampler] = tree["posterior"].attrs["smallest_ess"]
+        smoothed = bm.fit(fit.rows().frame, 4, prior=bm.Prior(levels=2))
+        chain = warm(nuts_chain(bm.numpyro_model(fit), smoothed.theta, 500, 4000), key_from(0), repeats=1)[0]
+        gibbs, nuts, compiled = (
+            ess["gibbs"] / seconds["gibbs"],
+            ess["nuts"] / seconds["nuts"],
+            ess["nuts"] / (4 * chain),
+        )
+        yield {
+            "separation": separation,
+            "Gibbs": gibbs,
+            "NUTS": nuts,
+            "ratio": gibbs / nuts,
+            "NUTS, compiled": compiled,
+            "ratio then": gibbs / compiled,
+        }
 
 
 def functions():

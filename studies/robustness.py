@@ -40,15 +40,7 @@ MODEL_FAILS: dict[str, dict[str, Any]] = {
 }
 
 # The bootstrap and the posterior cost about thirty times as much as the criteria, so they get these at n = 400.
-WITH_CHECKS = [
-    "the paper's design",
-    "one true cluster",
-    "a cluster of 3%",
-    "one pair correlated 0.5",
-    "one item copied 30%",
-    "one column log-normal 1.0",
-    "1% outliers",
-]
+WITH_CHECKS = ["the paper's design", "one true cluster", "one pair correlated 0.5", "one column log-normal 1.0"]
 
 
 def arguments() -> argparse.Namespace:

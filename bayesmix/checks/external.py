@@ -1,19 +1,17 @@
 """`three_step`: relating the clusters to covariates and outcomes without letting those shape the clusters."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
-from itertools import combinations
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc, ndtr
 
-from bayesmix.checks.information import curvature, intervals
-from bayesmix.checks.third_step import CategoricalOutcome, NumericOutcome, Regression, Relation, jacobian
+from bayesmix.checks.second_step import Assignment
+from bayesmix.checks.third_step import CategoricalOutcome, NumericOutcome, Regression
+from bayesmix.checks.wald import Estimate
 from bayesmix.errors import DataError, listing
-from bayesmix.families.arrays import Array
 from bayesmix.families.logit import Logit
 from bayesmix.fitting.display import Block, Displayed
 from bayesmix.fitting.estimation import with_rows
@@ -72,95 +70,13 @@ class ThreeStep(Displayed):
         return [self.notes[0], *shown, list(self.notes[1:])]
 
 
-@dataclass(frozen=True)
-class _Assignment:
-    """The second step: each row's most probable cluster, and how often that is wrong."""
-
-    fit: Fit
-
-    @cached_property
-    def responsibilities(self) -> Array:
-        return self.fit.mixture.responsibilities(self.fit.theta, self.fit.rows().values)
-
-    @cached_property
-    def marks(self) -> Array:
-        return np.eye(self.fit.k)[:, self.responsibilities.argmax(0)]
-
-    @cached_property
-    def errors(self) -> Array:
-        joint = self.responsibilities * self.fit.rows().weights @ self.marks.T
-        return joint / joint.sum(1, keepdims=True)
-
-    @cached_property
-    def influence(self) -> Array:
-        """Each row's effect (rows, K * K) on `errors`, directly and through the first step's estimates."""
-        first, sizes = curvature(self.fit, self.marks), self.responsibilities @ self.fit.rows().weights
-        slopes = first.crossed - self.errors[..., None] * first.crossed.sum(1, keepdims=True)
-        direct = self.responsibilities.T[..., None] * (self.marks.T[:, None] - self.errors)
-        indirect = first.scores @ first.inverse @ slopes.reshape(self.errors.size, -1).T
-        return (direct.reshape(indirect.shape) + indirect) / np.repeat(sizes, self.fit.k)
-
-    def estimate(self, model: type[Relation], features: Array, method: str) -> tuple["_Estimate", bool]:
-        """Solve the third step on the rows that have `features`, with the sandwich covariance of all three."""
-        table, known = self.fit.rows(), ~np.isnan(features).any(0)
-        relation = model(features[:, known], self.marks.argmax(0)[known], table.weights[known], method)
-        beta, settled = relation.solve(self.errors)
-        slope = jacobian(lambda moved: relation.weights @ relation.equations(moved, self.errors), beta)
-        terms = (
-            self.influence @ jacobian(lambda moved: relation.weights @ relation.equations(beta, moved), self.errors).T
-        )
-        terms[known] += relation.equations(beta, self.errors)
-        effects = terms @ np.linalg.pinv(slope).T * (table.weights / np.sqrt(table.frequencies))[:, None]
-        return _Estimate(beta, effects.T @ effects), settled
-
-
-@dataclass(frozen=True)
-class _Estimate:
-    value: Array
-    covariance: Array
-
-    def map(self, function: Callable[[Array], Array]) -> "_Estimate":
-        """The delta method."""
-        with np.errstate(all="ignore"):
-            slope = jacobian(function, self.value)
-            return _Estimate(function(self.value), slope @ self.covariance @ slope.T)
-
-    def table(self, index: pd.Index, kinds: list[str], level: float) -> pd.DataFrame:
-        errors = np.sqrt(np.maximum(self.covariance.diagonal(), 0))
-        return pd.DataFrame(intervals(self.value.ravel(), errors, kinds, level), index)
-
-    def log_odds(self, index: pd.Index, level: float) -> pd.DataFrame:
-        table = self.table(index, ["log-odds"] * len(index), level)
-        table["estimate"] = table["estimate"].where(table["se"].notna())
-        ratios = np.exp(table[["estimate", "lower", "upper"]].clip(upper=700)).set_axis(
-            ["odds_ratio", "or_lower", "or_upper"], axis=1
-        )
-        return table.assign(p_value=2 * ndtr(-np.abs(table["estimate"] / table["se"]))).join(ratios)
-
-    def tests(self, name: Hashable) -> pd.DataFrame:
-        """That the rows of `value`, one for each cluster, are equal."""
-        k = len(self.value)
-        contrasts = {"all": np.eye(k)[1:] - np.eye(k)[0]}
-        contrasts |= {f"{a + 1} v {b + 1}": np.eye(k)[[a]] - np.eye(k)[b] for a, b in combinations(range(k), 2)}
-        rows = {}
-        for label, contrast in contrasts.items():
-            gap = self.map(contrast.__matmul__)
-            statistic = gap.value.ravel() @ np.linalg.pinv(gap.covariance, hermitian=True) @ gap.value.ravel()
-            rows[name, label] = (statistic, gap.value.size, chdtrc(gap.value.size, statistic))
-        return pd.DataFrame(
-            list(rows.values()),
-            pd.MultiIndex.from_tuples(rows, names=["column", "clusters"]),
-            ["wald", "df", "p_value"],
-        )
-
-
 def _index(**levels: Iterable[Any]) -> pd.Index:
     return pd.MultiIndex.from_product(
         [pd.Index(list(labels), dtype=object) for labels in levels.values()], names=list(levels)
     )
 
 
-def _covariates(step: _Assignment, readings: list[Reading], method: str, level: float) -> tuple[Rows, bool]:
+def _covariates(step: Assignment, readings: list[Reading], method: str, level: float) -> tuple[Rows, bool]:
     values, columns = np.array([reading.values for reading in readings]), [reading.column for reading in readings]
     known, terms = ~np.isnan(values).any(0), ["intercept", *(term for column in columns for term in column.terms)]
     if not known.any():
@@ -182,7 +98,7 @@ def _covariates(step: _Assignment, readings: list[Reading], method: str, level: 
     }, settled
 
 
-def _outcome(step: _Assignment, reading: Reading, method: str, level: float) -> tuple[Rows, bool]:
+def _outcome(step: Assignment, reading: Reading, method: str, level: float) -> tuple[Rows, bool]:
     (column, y, _), clusters = reading, step.fit.clusters
     if column.levels:
         found, settled = step.estimate(
@@ -198,7 +114,7 @@ def _outcome(step: _Assignment, reading: Reading, method: str, level: float) -> 
     found, settled = step.estimate(NumericOutcome, ((y - centre) / scale) ** np.array([[1], [2]]), method)
     moments = found.map(lambda beta: scale * np.array([beta[:, 1], np.sqrt(beta[:, 2] - beta[:, 1] ** 2)]))
     index = _index(column=[column.name], parameter=["mean", "sd"], cluster=clusters)
-    shown = _Estimate(moments.value + np.array([[centre], [0]]), moments.covariance).table(
+    shown = Estimate(moments.value + np.array([[centre], [0]]), moments.covariance).table(
         index, list(index.get_level_values(1)), level
     )
     return {"outcomes": [shown], "tests": [found.map(lambda beta: beta[:, 1:2]).tests(column.name)]}, settled
@@ -244,7 +160,7 @@ def three_step(
         raise DataError(f"The clusters were formed from {listing(used)}. Fit without it, by naming it in `exclude`.")
     if (method := method and method.casefold()) not in (None, "bch", "ml"):
         raise DataError(f"method must be 'bch' or 'ml', not {method!r}.")
-    step = _Assignment(fit)
+    step = Assignment(fit)
     if np.linalg.cond(step.errors) > 1e6:
         raise DataError(f"At K = {fit.k}, some cluster is no row's most probable one. Use fewer clusters.")
 

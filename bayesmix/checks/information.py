@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
+from bayesmix.checks.wald import intervals
 from bayesmix.errors import DataError, check_limit
 from bayesmix.families.arrays import Array
 from bayesmix.families.base import LEAST_COUNT
@@ -48,31 +48,6 @@ def curvature(fit: Fit, marks: Array = None) -> Curvature:
         )
     inverse = (axes / eigenvalues) @ axes.T / np.outer(unit, unit)
     return Curvature(free, inverse, meat, crossed, np.concatenate(scores) if scores else None)
-
-
-def _wilson(p: Array, half: Array) -> Array:
-    """Wilson's interval, at the number of rows that would give this standard error."""
-    pull = half**2 / (p * (1 - p))
-    return np.where(pull > 0, (p + pull / 2 + np.sign(half) * np.sqrt(half**2 + pull**2 / 4)) / (1 + pull), p + half)
-
-
-_LIMITS = {
-    **dict.fromkeys(["proportion", "probability", "share"], _wilson),
-    **dict.fromkeys(["sd", "rate"], lambda x, half: x * np.exp(half / x)),
-    "correlation": lambda r, half: np.tanh(np.arctanh(r) + half / (1 - r**2)),
-}
-
-
-def intervals(estimates: Array, errors: Array, kinds: list[str], level: float) -> dict[str, Array]:
-    """Wald intervals, in a form that keeps each bounded kind of estimate inside its bounds."""
-    if not 0 < level < 1:
-        raise DataError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
-    half = ndtri((1 + level) / 2) * np.array([[-1.0], [1.0]]) * errors
-    limits = estimates + half
-    with np.errstate(all="ignore"):
-        for kind, bounded in _LIMITS.items():
-            limits = np.where(np.array(kinds) == kind, bounded(estimates, half), limits)
-    return {"estimate": estimates, "se": errors, "lower": limits[0], "upper": limits[1]}
 
 
 def standard_errors(fit: Fit, *, level: float = 0.95, data: object = None) -> pd.DataFrame:

@@ -6,7 +6,6 @@ the true cluster (Vermunt, 2010). Either way each row gets a share in each clust
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -99,9 +98,3 @@ class CategoricalOutcome(Outcome):
 
     def log_joint(self, beta: Array) -> Array:
         return np.log(np.maximum(beta[:, :1] * (beta[:, 1:] @ self.features), TINY))
-
-
-def jacobian(function: Callable[[Array], Array], at: Array) -> Array:
-    """By central differences, as (outputs, entries of `at`). These functions are small, smooth and of order 1."""
-    steps = 1e-6 * np.eye(at.size).reshape(at.size, *at.shape)
-    return np.array([np.ravel(function(at + step) - function(at - step)) / 2e-6 for step in steps]).T

@@ -4,17 +4,19 @@ import warnings
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import jax
 import numpy as np
 
 from bayesmix.errors import DataError, check_whole
-from bayesmix.families.mixture import Theta
+from bayesmix.families.mixture import Theta, from_sites
 from bayesmix.families.prior import Prior
 from bayesmix.fitting.estimation import with_rows
 from bayesmix.fitting.result import Fit
 from bayesmix.inference import gibbs
 from bayesmix.inference.blocks import spare_width
-from bayesmix.inference.draws import nuts, relabel
+from bayesmix.inference.draws import nuts_chain, relabel
 from bayesmix.inference.model import mixture_model
+from bayesmix.inference.runtime import in_threads
 from bayesmix.table.rows import Table
 
 if TYPE_CHECKING:
@@ -141,8 +143,11 @@ def sample(
         theta = _by_gibbs(fit, prior, chains, warmup, draws, thin, seed)
     elif sampler == "nuts":
         model = mixture_model(fit.mixture, prior, fit.k, *table.distinct)
-        raw, diverging = nuts(model, _inside(fit), chains, warmup, draws, seed)
-        theta = relabel(fit.mixture, raw, np.ones(fit.k, bool), fit.optimum.statistics)
+        runs = in_threads(
+            nuts_chain(model, _inside(fit), warmup, draws), [gibbs.key_from(seed, c) for c in range(chains)]
+        )
+        sites, diverging = jax.tree.map(lambda *arrays: np.stack(arrays), *runs)
+        theta = relabel(fit.mixture, from_sites(sites), np.ones(fit.k, bool), fit.optimum.statistics)
         groups["sample_stats"] = trees.sample_stats(diverging)
     else:
         raise DataError(f"sampler must be 'gibbs' or 'nuts', not {sampler!r}.")

@@ -8,31 +8,24 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from bayesmix.families.arrays import Array
-from bayesmix.families.mixture import Mixture, Theta, as_sites, from_sites, reorder
+from bayesmix.families.mixture import Mixture, Theta, as_sites, reorder
 from bayesmix.inference.runtime import kernel
 
 _ROWS = 256
 
 
-def nuts(
-    model: Callable[..., Any], start: Theta, chains: int, warmup: int, draws: int, seed: int
-) -> tuple[Theta, Array]:
-    """Draws as (chains, draws, ...), and which of them diverged."""
+def nuts_chain(model: Callable[..., Any], start: Theta, warmup: int, draws: int) -> Callable[[Array], Any]:
+    """One chain as a kernel of its key, which returns the sites and which draws diverged. Chains can share it."""
     from numpyro.infer import MCMC, NUTS, init_to_value
 
-    with jax.enable_x64(True):
+    @kernel()
+    def chain(key: Array) -> tuple[dict[str, Array], Array]:
         sampler = NUTS(model, init_strategy=init_to_value(values=as_sites(start)))
-        mcmc = MCMC(
-            sampler,
-            num_warmup=warmup,
-            num_samples=draws,
-            num_chains=chains,
-            chain_method="sequential",
-            progress_bar=False,
-        )
-        mcmc.run(jax.random.key(seed))
-        sites, extra = jax.device_get((mcmc.get_samples(True), mcmc.get_extra_fields(True)))
-    return from_sites(sites), extra["diverging"]
+        mcmc = MCMC(sampler, num_warmup=warmup, num_samples=draws, progress_bar=False)
+        mcmc.run(jax.random.wrap_key_data(key))
+        return mcmc.get_samples(), mcmc.get_extra_fields()["diverging"]
+
+    return chain
 
 
 def relabel(mixture: Mixture, draws: Theta, active: Array, pivot: Array) -> Theta:

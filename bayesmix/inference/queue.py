@@ -67,10 +67,11 @@ def _collect(hands: Sequence[Array], results: Sequence[Ascent]) -> Ascent:
     return take(join(used), np.argsort(np.concatenate(hands)))
 
 
-def _serve(request: Request, cores: int) -> Ascent:
-    # More than 16 starts at a time fall out of cache. A long table has few starts, and idle slots cost time.
-    count = len(request.starts.active)
-    slots = 4 if request.blocks.is_long and count < 32 else 16
+def _serve(request: Request, one_of_many: bool) -> Ascent:
+    # More than 16 starts at a time fall out of cache. Idle slots cost time, so a few starts get a narrower
+    # kernel wherever the work is long enough to repay compiling it.
+    count, cores = len(request.starts.active), 1 if one_of_many else threads()
+    slots = 4 if count < 32 and (one_of_many or request.blocks.is_long) else 16
     hands = _deal(request, min(cores, -(-count // slots)))
     return _collect(hands, in_threads(lambda h: _ascend(*_arguments(request, h), request.stop, slots), hands, cores))
 
@@ -112,7 +113,7 @@ def complete[T](tasks: Sequence[Task[T]], *, stacked: bool | None = None) -> lis
     def alone(task: int) -> None:
         requests = advance({task: None})
         while requests:
-            requests = advance({task: _serve(requests[task], threads() if len(tasks) == 1 else 1)})
+            requests = advance({task: _serve(requests[task], len(tasks) > 1)})
 
     if on_accelerator() if stacked is None else stacked:
         requests = advance(dict.fromkeys(range(len(tasks))))

@@ -1,5 +1,6 @@
 """Figures of a simulation study."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -39,9 +40,11 @@ def recovery(posterior: Any) -> Figure:
     rates = posterior["posterior"].to_dataset()[["recovery_rate"]]
     ranked = rates.sortby(-rates["recovery_rate"].mean(("chain", "draw")))
     size = {"figsize": (7, 1.2 + 0.3 * ranked.sizes["criterion"]), "layout": "constrained"}
-    forest = az.plot_forest(
-        ranked, combined=True, labels=["criterion"], ci_probs=(0.5, 0.95), backend="matplotlib", figure_kwargs=size
-    )
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Dataset.to_array is deprecated")  # ArviZ's own call
+        forest = az.plot_forest(
+            ranked, combined=True, labels=["criterion"], ci_probs=(0.5, 0.95), backend="matplotlib", figure_kwargs=size
+        )
     figure = forest.viz["figure"].item()
     figure.axes[-1].set_xlabel("Recovery rate, with 50% and 95% intervals")
     figure.axes[-1].grid(axis="x", alpha=0.3)

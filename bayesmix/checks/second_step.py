@@ -1,0 +1,54 @@
+"""The second step of a three-step analysis, and how its errors and the first step's carry into the third."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bayesmix.checks.information import curvature
+from bayesmix.checks.third_step import Relation
+from bayesmix.checks.wald import Estimate, jacobian
+from bayesmix.families.arrays import Array
+from bayesmix.fitting.result import Fit
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """Each row's most probable cluster, and how often that is wrong."""
+
+    fit: Fit
+
+    @cached_property
+    def responsibilities(self) -> Array:
+        return self.fit.mixture.responsibilities(self.fit.theta, self.fit.rows().values)
+
+    @cached_property
+    def marks(self) -> Array:
+        return np.eye(self.fit.k)[:, self.responsibilities.argmax(0)]
+
+    @cached_property
+    def errors(self) -> Array:
+        joint = self.responsibilities * self.fit.rows().weights @ self.marks.T
+        return joint / joint.sum(1, keepdims=True)
+
+    @cached_property
+    def influence(self) -> Array:
+        """Each row's effect (rows, K * K) on `errors`, directly and through the first step's estimates."""
+        first, sizes = curvature(self.fit, self.marks), self.responsibilities @ self.fit.rows().weights
+        slopes = first.crossed - self.errors[..., None] * first.crossed.sum(1, keepdims=True)
+        direct = self.responsibilities.T[..., None] * (self.marks.T[:, None] - self.errors)
+        indirect = first.scores @ first.inverse @ slopes.reshape(self.errors.size, -1).T
+        return (direct.reshape(indirect.shape) + indirect) / np.repeat(sizes, self.fit.k)
+
+    def estimate(self, model: type[Relation], features: Array, method: str) -> tuple[Estimate, bool]:
+        """Solve the third step on the rows that have `features`, with the sandwich covariance of all three."""
+        table, known = self.fit.rows(), ~np.isnan(features).any(0)
+        relation = model(features[:, known], self.marks.argmax(0)[known], table.weights[known], method)
+        beta, settled = relation.solve(self.errors)
+        slope = jacobian(lambda moved: relation.weights @ relation.equations(moved, self.errors), beta)
+        terms = (
+            self.influence @ jacobian(lambda moved: relation.weights @ relation.equations(beta, moved), self.errors).T
+        )
+        terms[known] += relation.equations(beta, self.errors)
+        effects = terms @ np.linalg.pinv(slope).T * (table.weights / np.sqrt(table.frequencies))[:, None]
+        return Estimate(beta, effects.T @ effects), settled
