@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from bayesmix.errors import check_whole
 from bayesmix.families.arrays import Array

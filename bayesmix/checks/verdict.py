@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import pandas as pd
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from bayesmix.checks.discrepancies import pairs_of
 from bayesmix.checks.posterior import Draws, short_run

@@ -9,9 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, which readers with any common form of colour blindness can tell apart.
-BLUE, ORANGE, GREEN, VERMILION, SKY, PURPLE, YELLOW, GREY = COLOURS = (
-    "#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7", "#B8A800", "#555555",
-)  # fmt: skip
+BLUE, ORANGE, SKY, GREY = "#0072B2", "#E69F00", "#56B4E9", "#555555"
+COLOURS = (BLUE, ORANGE, "#009E73", "#D55E00", SKY, "#CC79A7", "#F0E442", GREY)
 MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*", "<")
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from bayesmix.errors import DataError, check_whole
 from bayesmix.families.prior import Prior
