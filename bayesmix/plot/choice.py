@@ -34,7 +34,7 @@ def _draw_criteria(axis: Axes, selection: Selection, names: Iterable[str] | None
     axis.set_yscale("symlog", linthresh=10, linscale=0.6)
     axis.yaxis.set_major_formatter("{x:,.0f}")
     axis.set(ylabel="Distance from the best K", ylim=(-1, None))
-    axis.legend(frameon=False, fontsize=9)
+    axis.legend(edgecolor="none", framealpha=0.85, fontsize=9)
     _over_k(axis, "Criteria (lowest is chosen)")
 
 
