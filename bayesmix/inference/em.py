@@ -82,7 +82,9 @@ def _step(
     sizes = statistics[..., 0]
     rounding = jnp.where(stop.exact, 2.0**-52, 2.0**-23) * jnp.abs(natural * statistics).sum(-1)
     per_row = rounding / (sizes + TINY)
-    imprecise = ~stop.exact & ~(jnp.where(sizes > 1e-3, per_row, 0) < _MOST_ROUNDING).all(-1)
+    # Momentum that overshoots a variance to its floor blurs a pass too. That is a bad step, and is taken back.
+    blurred = ~stop.exact & ~(jnp.where(sizes > 1e-3, per_row, 0) < _MOST_ROUNDING).all(-1)
+    imprecise = blurred & (slots.age <= 1)
 
     # The statistics' change is the gradient in the natural parameters. The trapezoid rule on it gives a
     # step's gain with an error of second order in the rounding, so float32 can judge a gain of 1e-6.
@@ -93,7 +95,7 @@ def _step(
     tol = jnp.maximum(stop.tol, jnp.where(stop.exact, rounding, rounding * per_row).sum(-1))
 
     measured = slots.passes >= jnp.where(stop.exact, 1, 2)
-    fell = (slots.age > 1) & ~(objective >= slots.objective - 4 * rounding.sum(-1))
+    fell = (slots.age > 1) & (blurred | ~(objective >= slots.objective - 4 * rounding.sum(-1)))
     converged = measured & (slots.age == 1) & (jnp.abs(gain) < tol)
     finished = converged | imprecise | (~fell & (slots.passes + 1 >= stop.passes))
 
