@@ -18,6 +18,7 @@ CORES = {
     "cold": 1,
     "ground": 1,
     "blrt": 1,
+    "passes": 1,
     "samplers": 1,
     "functions": 2,
     "shapes": 2,
