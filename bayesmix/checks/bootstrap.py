@@ -3,12 +3,12 @@
 from collections.abc import Callable
 
 import numpy as np
-from tqdm import tqdm
 
 from bayesmix.errors import check_whole
 from bayesmix.families.arrays import Array
 from bayesmix.fitting.result import Fit
 from bayesmix.inference.queue import Task, complete
+from bayesmix.progress import progress_bar
 from bayesmix.table.rows import merge_rows
 
 
@@ -28,9 +28,7 @@ def bootstrap(
         bar.update()
         return result
 
-    with tqdm(
-        total=replicates, desc=f"Bootstrap of K = {fit.k}", unit="table", disable=not progress, leave=False
-    ) as bar:
+    with progress_bar(progress, total=replicates, desc=f"Bootstrap of K = {fit.k}", unit="table", leave=False) as bar:
         return np.array(complete([replicate(number) for number in range(replicates)]))
 
 

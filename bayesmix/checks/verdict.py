@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import pandas as pd
-from tqdm import tqdm
 
 from bayesmix.checks.discrepancies import pairs_of
 from bayesmix.checks.posterior import Draws, short_run
@@ -20,6 +19,7 @@ from bayesmix.fitting.display import Block, Displayed
 from bayesmix.fitting.sampling import conjugate_rows, prior_of
 from bayesmix.fitting.selection import Selection, votes
 from bayesmix.inference.runtime import in_threads
+from bayesmix.progress import progress_bar
 
 _SURE = 0.7  # the posterior probability that confidence needs
 _PLAUSIBLE = 0.1  # and the least that the same K may have under another prior
@@ -191,7 +191,7 @@ def cross_check(
     jobs: dict[Hashable, Callable[[], Any]] = {"posterior": partial(count_clusters, table, max_k, prior, None, seed)}
     jobs |= {name: partial(count_clusters, table, max_k, prior.scaled(by), 1000, seed) for name, by in _PRIORS.items()}
     jobs |= {k: partial(predict, k) for k in fits}
-    with tqdm(total=len(jobs) + 1, desc="Cross-check", unit="step", disable=not progress, leave=False) as bar:
+    with progress_bar(progress, total=len(jobs) + 1, desc="Cross-check", unit="step", leave=False) as bar:
         done = dict(zip(jobs, in_threads(lambda job: (job(), bar.update())[0], jobs.values()), strict=True))
         nearest = min(fits, key=lambda k: abs(k - done["posterior"].mode))
         rival = best_rival(selection, nearest)

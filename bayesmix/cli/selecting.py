@@ -76,8 +76,7 @@ def select(
     encoding: given.Encoding = None,
 ) -> None:
     """Choose the number of clusters in a file, and write a report, the tables and the model."""
-    from tqdm import tqdm
-
+    from bayesmix.progress import progress_bar
     from bayesmix.table.schema import require
 
     ks, out = given.sizes(k), out or Path(f"{file.stem if file else 'penguins'}-clusters")
@@ -124,11 +123,11 @@ def select(
         ),
     }
     steps = {name: run for name, (wanted, run) in further.items() if wanted}
-    with tqdm(
+    with progress_bar(
+        True,
         total=len(steps) + 2,
         desc="Fitting",
         leave=False,
-        disable=None,
         bar_format="{desc}: {bar} {n}/{total} [{elapsed}]",
     ) as bar:
         selection = fitted(variance=variance, correlated=groups)

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
-from tqdm import tqdm
 
 from bayesmix.errors import DataError, check_whole
 from bayesmix.families.prior import Prior
@@ -22,6 +21,7 @@ from bayesmix.fitting.result import Settings
 from bayesmix.fitting.selection import Selection
 from bayesmix.inference.queue import Task, complete
 from bayesmix.inference.runtime import on_accelerator
+from bayesmix.progress import progress_bar
 from bayesmix.study.design import Cell, Design, generator_of, identity
 from bayesmix.study.journal import Journal, Record
 from bayesmix.study.pools import pool
@@ -159,7 +159,7 @@ def run(
     batches = [left[start : start + batch] for start in range(0, len(left), batch)]
 
     total = len(finished) + len(left)
-    bar = tqdm(initial=len(finished), total=total, desc="Data sets", unit="", smoothing=0.05, disable=not progress)
+    bar = progress_bar(progress, initial=len(finished), total=total, desc="Data sets", unit="", smoothing=0.05)
     with bar, place as running:
         futures = [running.submit(protocol, data_sets) for data_sets in batches]
         try:
