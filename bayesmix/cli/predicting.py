@@ -22,6 +22,7 @@ def predict(
     encoding: Encoding = None,
 ) -> None:
     """Give new rows their cluster and its probabilities."""
+    bm.keep_compiled_code()
     from bayesmix.checks.quality import unusual_rows
     from bayesmix.report.spreadsheets import to_csv, with_clusters
 

@@ -76,6 +76,7 @@ def select(
     encoding: given.Encoding = None,
 ) -> None:
     """Choose the number of clusters in a file, and write a report, the tables and the model."""
+    bm.keep_compiled_code()
     from bayesmix.progress import progress_bar
     from bayesmix.table.schema import require
 
