@@ -163,7 +163,7 @@ class Normal(Family):
     def declare_hyper(self, site: Site, prior: Prior, kappas: int) -> Parameters:
         from numpyro.distributions import Gamma
 
-        from bayesmix.families.bounded_gamma import BoundedGamma
+        from bayesmix.families.distributions import BoundedGamma
 
         return {
             "spread": site("spread", BoundedGamma(prior.spread_shape, prior.spread_rate, self.floor[None] ** 2)),
