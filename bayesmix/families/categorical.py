@@ -60,10 +60,10 @@ class Categorical(Family):
         return (log_beta(before + self.counts(statistics)) - log_beta(before)).sum((-2, -1))
 
     def declare(self, site: Site, prior: Prior, active: Array) -> Parameters:
-        from numpyro.distributions import Dirichlet
+        from bayesmix.families.distributions import dist
 
         concentration = prior.levels * np.ones((len(active), len(self.columns), self.levels))
-        return {"probabilities": site("probabilities", Dirichlet(concentration))}
+        return {"probabilities": site("probabilities", dist.Dirichlet(concentration))}
 
     def free(self, parameters: Parameters, statistics: Array) -> Parameters:
         return {"probabilities": free_probabilities(parameters["probabilities"], self.counts(statistics))}

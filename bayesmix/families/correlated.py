@@ -135,7 +135,7 @@ class Correlated(Normal):
         return (log_wishart_integral(statistics) - log_wishart_integral(0 * statistics)).sum(-1) - means
 
     def declare(self, site: Site, prior: Prior, active: Array) -> Parameters:
-        from numpyro import distributions as dist
+        from bayesmix.families.distributions import dist
 
         hyper = self.declare_hyper(site, prior, 1)
         wishart = dist.Wishart(

@@ -101,14 +101,17 @@ class Logit(Membership):
         for _ in range(2):
             probabilities = self.probabilities(coefficients, design, active)[0]
             gradient = statistics - probabilities @ (design * weights).T - precision * coefficients
-            coefficients += newton_step(probabilities, design, weights, gradient, precision + 1e-8 * weights.sum())
+            step = newton_step(probabilities, design, weights, gradient, precision + 1e-8 * weights.sum())
+            coefficients = coefficients + step
         return {"coefficients": coefficients}
 
     def declare(self, site: Site, prior: Prior, active: Array) -> Parameters:
-        from numpyro.distributions import Normal
+        from bayesmix.families.distributions import dist
 
         return {
-            "coefficients": site("coefficients", Normal(0.0, prior.coefficient_sd).expand((len(active), self.width)))
+            "coefficients": site(
+                "coefficients", dist.Normal(0.0, prior.coefficient_sd).expand((len(active), self.width))
+            )
         }
 
     def free(self, parameters: Parameters, statistics: Array) -> Parameters:

@@ -68,10 +68,10 @@ class Proportions(Membership):
         return {"proportions": normalise((statistics[..., 0] + (prior.proportions - 1 if prior else 0)) * active)}
 
     def declare(self, site: Site, prior: Prior, active: Array) -> Parameters:
-        from numpyro.distributions import Dirichlet
+        from bayesmix.families.distributions import dist
 
         # A concentration of 1 on the spare clusters changes the density by a constant only.
-        return {"proportions": site("proportions", Dirichlet(1 + (prior.proportions - 1) * active))}
+        return {"proportions": site("proportions", dist.Dirichlet(1 + (prior.proportions - 1) * active))}
 
     def free(self, parameters: Parameters, statistics: Array) -> Parameters:
         return {"proportions": free_probabilities(parameters["proportions"], statistics[:, 0])}

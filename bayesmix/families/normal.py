@@ -161,17 +161,16 @@ class Normal(Family):
         return variances.sum((-2, -1)) - namespace(rows).log1p(rows / kappa).sum((-2, -1)) / 2
 
     def declare_hyper(self, site: Site, prior: Prior, kappas: int) -> Parameters:
-        from numpyro.distributions import Gamma
+        from bayesmix.families.distributions import dist
 
-        from bayesmix.families.distributions import BoundedGamma
-
+        unbounded = dist.Gamma(prior.spread_shape, prior.spread_rate)
         return {
-            "spread": site("spread", BoundedGamma(prior.spread_shape, prior.spread_rate, self.floor[None] ** 2)),
-            "kappa": site("kappa", Gamma(prior.kappa_shape, prior.kappa_rate).expand((1, kappas))),
+            "spread": site("spread", dist.LeftTruncatedGamma(unbounded, self.floor[None] ** 2, validate_args=False)),
+            "kappa": site("kappa", dist.Gamma(prior.kappa_shape, prior.kappa_rate).expand((1, kappas))),
         }
 
     def declare(self, site: Site, prior: Prior, active: Array) -> Parameters:
-        from numpyro import distributions as dist
+        from bayesmix.families.distributions import dist
 
         k, d = len(active), len(self.columns)
         hyper = self.declare_hyper(site, prior, d)

@@ -71,9 +71,9 @@ class Poisson(Family):
         return (log_gamma_integral(*after) - log_gamma_integral(*before)).sum((-2, -1))
 
     def declare(self, site: Site, prior: Prior, active: Array) -> Parameters:
-        from numpyro.distributions import Gamma
+        from bayesmix.families.distributions import dist
 
-        return {"rate": site("rate", Gamma(*self.update(np.zeros((len(active), self.width)), prior)))}
+        return {"rate": site("rate", dist.Gamma(*self.update(np.zeros((len(active), self.width)), prior)))}
 
     def free(self, parameters: Parameters, statistics: Array) -> Parameters:
         return {"rate": statistics[:, len(self.columns) :] > LEAST_COUNT}

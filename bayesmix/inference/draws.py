@@ -16,12 +16,12 @@ _ROWS = 256
 
 def nuts_chain(model: Callable[..., Any], start: Theta, warmup: int, draws: int) -> Callable[[Array], Any]:
     """One chain as a kernel of its key, which returns the sites and which draws diverged. Chains can share it."""
-    from numpyro.infer import MCMC, NUTS, init_to_value
+    from numpyro import infer
 
     @kernel()
     def chain(key: Array) -> tuple[dict[str, Array], Array]:
-        sampler = NUTS(model, init_strategy=init_to_value(values=as_sites(start)))
-        mcmc = MCMC(sampler, num_warmup=warmup, num_samples=draws, progress_bar=False)
+        sampler = infer.NUTS(model, init_strategy=infer.init_to_value(values=as_sites(start)))
+        mcmc = infer.MCMC(sampler, num_warmup=warmup, num_samples=draws, progress_bar=False)
         mcmc.run(jax.random.wrap_key_data(key))
         return mcmc.get_samples(), mcmc.get_extra_fields()["diverging"]
 

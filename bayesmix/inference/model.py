@@ -6,21 +6,21 @@ from typing import Any
 import jax
 import numpy as np
 import numpyro
-from numpyro.distributions import Distribution, constraints
 
 from bayesmix.families.arrays import Array
+from bayesmix.families.distributions import dist
 from bayesmix.families.mixture import Mixture, Theta
 from bayesmix.families.prior import Prior
 
 
-class Rows(Distribution):
+class Rows(dist.Distribution):
     """The distribution of a table's rows, with the clusters summed out.
 
     A value is (rows, columns): numbers in the user's units, levels by position, and NaN for a missing cell.
     """
 
     arg_constraints: dict[str, Any] = {}  # noqa: RUF012
-    support = constraints.real_vector
+    support = dist.constraints.real_vector
     pytree_data_fields = ("mixture", "theta", "template")
 
     def __init__(self, mixture: Mixture, theta: Theta, template: Array) -> None:

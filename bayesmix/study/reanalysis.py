@@ -6,7 +6,7 @@ import numpyro
 import pandas as pd
 import xarray as xr
 from numpyro import distributions as dist
-from numpyro.infer import MCMC, NUTS
+from numpyro import infer
 from scipy.special import expit
 
 from bayesmix.families.arrays import Array
@@ -38,8 +38,13 @@ def recovery(results: Results, *, draws: int = 500, seed: int = 0) -> xr.DataTre
     design = hits.index.to_frame(index=False)[results.factors].astype(str)
     indicators = pd.get_dummies(design, prefix_sep=" = ", drop_first=True, dtype=float)
     contrasts = (indicators - indicators.mean()).to_numpy()
-    mcmc = MCMC(
-        NUTS(_model), num_warmup=400, num_samples=draws, num_chains=4, chain_method="vectorized", progress_bar=False
+    mcmc = infer.MCMC(
+        infer.NUTS(_model),
+        num_warmup=400,
+        num_samples=draws,
+        num_chains=4,
+        chain_method="vectorized",
+        progress_bar=False,
     )
     mcmc.run(jax.random.key(seed), contrasts, hits.to_numpy(np.float32))
     sites = jax.device_get(mcmc.get_samples(True))

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import warnings
 
 import arviz as az
@@ -171,3 +173,14 @@ def test_a_large_log_likelihood_is_stored_only_on_request(selection, monkeypatch
     with pytest.warns(UserWarning, match="log_likelihood=True"):
         assert "log_likelihood" not in quick(selection[3])
     assert "log_likelihood" in quick(selection[3], log_likelihood=True)
+
+
+@pytest.mark.parametrize("imports", ["import arviz", "import arviz; from numpyro.distributions import Normal"])
+def test_any_order_of_imports(imports):
+    program = """
+import warnings, bayesmix as bm
+fit = bm.fit(bm.datasets.penguins(), 2, columns=["bill_length_mm", "sex"], prior=bm.Prior())
+warnings.simplefilter("ignore")
+bm.sample(fit, sampler="nuts", chains=1, warmup=5, draws=5)
+"""
+    assert subprocess.run([sys.executable, "-c", imports + program]).returncode == 0
