@@ -127,7 +127,6 @@ def count_clusters(table: Table, max_k: int, prior: Prior, draws: int | None, se
     state, _ = gibbs.run(sampler, sampler.state_at(starts, gibbs.key_from(seed)), -(-length // 2))
     for extension in range(1 if draws else 1 + _EXTENSIONS):
         state, filled = gibbs.run(sampler, state, length * 2**extension)
-        filled.flags.writeable = False
         if (result := PosteriorK(filled, int(max_k))).converged:
             break
     return result

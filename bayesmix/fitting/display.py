@@ -6,6 +6,8 @@ from html import escape
 
 import pandas as pd
 
+from bayesmix.frozen import Frozen
+
 type Block = str | pd.DataFrame | list[str]
 """A paragraph, a table or a list of notes."""
 
@@ -35,8 +37,8 @@ def as_html(block: Block) -> str:
     return f"<p>{escape(block)}</p>"
 
 
-class Displayed(ABC):
-    """A result that prints as a few paragraphs, tables and notes."""
+class Displayed(Frozen, ABC):
+    """An immutable result that prints as a few paragraphs, tables and notes."""
 
     @abstractmethod
     def blocks(self) -> list[Block]:

@@ -9,13 +9,14 @@ import numpy as np
 
 from bayesmix.errors import LIMITS, DataError, check_limit, check_whole
 from bayesmix.families.arrays import entropy
+from bayesmix.families.mixture import Theta
 from bayesmix.families.prior import Prior
 from bayesmix.fitting.criteria import Evidence, criterion_named
 from bayesmix.fitting.result import Fit, Settings
 from bayesmix.fitting.selection import Selection
 from bayesmix.inference.queue import Task, complete
 from bayesmix.inference.runtime import in_threads
-from bayesmix.inference.search import Optimum, find_optima
+from bayesmix.inference.search import find_optima
 from bayesmix.table.columns import Missing
 from bayesmix.table.prepare import Groups, TableOptions, prepare, reread
 from bayesmix.table.rows import Table
@@ -117,9 +118,9 @@ def with_rows(fit: Fit, data: object) -> Fit:
     if fit.table and len(frame := as_frame(data)) == len(fit.table.frame):  # its weights may have been an array
         values = fit.schema.encode(frame.iloc[fit.table.positions])
         if np.array_equal(values, fit.table.values, equal_nan=True):
-            return replace(fit, table=replace(fit.table, frame=frame.copy(deep=False)))
+            return replace(fit, table=replace(fit.table, _frame=frame.copy(deep=False)))
     table = reread(data, fit.schema, fit.mixture)
-    if not np.isclose(_totals(table, {fit.k: fit.optimum})[0, 0], fit.log_likelihood, 1e-7, 1e-4):
+    if not np.isclose(_totals(table, [fit.theta])[0, 0], fit.log_likelihood, 1e-7, 1e-4):
         raise DataError(
             "`data` is not the table that this model was fitted to. Give the same rows, with any weights or "
             "frequencies in the column that held them."
@@ -172,7 +173,8 @@ def sweep(table: Table, ks: list[int], settings: Settings, criterion: str = "BIC
     fits: dict[int, Fit] = {}
     penalties = {}
     mixture = table.mixture
-    for (k, optimum), (log_likelihood, doubt) in zip(optima.items(), _totals(table, optima), strict=True):
+    totals = _totals(table, [optimum.theta for optimum in optima.values()])
+    for (k, optimum), (log_likelihood, doubt) in zip(optima.items(), totals, strict=True):
         if not np.isfinite(log_likelihood):
             failures[k] = f"At K = {k}, no start reached a finite likelihood. Look for extreme values in the table."
             continue
@@ -188,12 +190,12 @@ def sweep(table: Table, ks: list[int], settings: Settings, criterion: str = "BIC
     return Selection({k: fits[k] for k in ks if k in fits}, criterion, failures, penalties)
 
 
-def _totals(table: Table, optima: Mapping[int, Optimum]) -> np.ndarray:
+def _totals(table: Table, thetas: list[Theta]) -> np.ndarray:
     """The log-likelihood and the entropy of each fit."""
     values, weights = table.distinct
 
     def of_rows(rows: slice) -> np.ndarray:
-        scored = (table.mixture.posterior(optimum.theta, values[:, rows]) for optimum in optima.values())
+        scored = (table.mixture.posterior(theta, values[:, rows]) for theta in thetas)
         return np.array([(fitted, entropy(responsibilities)) for responsibilities, fitted in scored]) @ weights[rows]
 
     return np.sum(in_threads(of_rows, table.mixture.slices(len(weights))), 0)

@@ -84,7 +84,7 @@ class Fit(Displayed):
 
     @property
     def theta(self) -> Theta:
-        return self.optimum.theta
+        return {part: dict(own) for part, own in self.optimum.theta.items()}
 
     @property
     def sites(self) -> dict[str, np.ndarray]:

@@ -43,7 +43,9 @@ class Results(Displayed):
         """
         rows = [r["cell"] | {"replication": r["replication"]} | row for r in self.records for row in r["rows"]]
         first = [*self.factors, "replication", "criterion", "chosen", "error"]
-        frame = pd.DataFrame(rows)
+        frame = pd.DataFrame(
+            [{name: list(cell) if isinstance(cell, tuple) else cell for name, cell in row.items()} for row in rows]
+        )
         return frame.reindex(columns=list(dict.fromkeys([*first, *frame]))).astype({"chosen": "Int64"})
 
     @property

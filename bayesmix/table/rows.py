@@ -13,14 +13,15 @@ from bayesmix.families.correlated import Correlated
 from bayesmix.families.logit import Logit
 from bayesmix.families.membership import Proportions
 from bayesmix.families.mixture import Mixture
+from bayesmix.frozen import Frozen, freeze
 from bayesmix.table.schema import Schema
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class Table(Frozen):
     """The rows that a model is fitted to: those with a positive weight, an observed cell and every covariate."""
 
-    frame: pd.DataFrame  # every row and column, as given
+    _frame: pd.DataFrame
     positions: np.ndarray  # where the rows used are in `frame`
     values: np.ndarray  # (columns, rows), NaN where missing
     frequencies: np.ndarray
@@ -28,6 +29,11 @@ class Table:
     schema: Schema
     mixture: Mixture
     notes: tuple[str, ...]
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """Every row and column, as given. pandas copies on write, so edits to this do not reach the table."""
+        return self._frame.copy(deep=False)
 
     @property
     def n(self) -> float:
@@ -51,7 +57,7 @@ class Table:
     @cached_property
     def distinct(self) -> tuple[np.ndarray, np.ndarray]:
         """The values and weights with identical rows merged."""
-        return merge_rows(self.values, self.weights)
+        return freeze(merge_rows(self.values, self.weights))
 
 
 def merge_rows(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

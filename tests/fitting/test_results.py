@@ -1,6 +1,9 @@
 import json
+import pickle
 import subprocess
 import sys
+from copy import deepcopy
+from dataclasses import is_dataclass
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +31,38 @@ def test_results_do_not_change_under_the_user(table):
     assert fit.proportions.sum() == pytest.approx(1)
     with pytest.raises(AttributeError):
         fit.optimum = None
+
+
+def arrays_and_containers(value):
+    if isinstance(value, np.ndarray | dict | list):
+        yield value
+    inside = value.values() if isinstance(value, dict) else value if isinstance(value, tuple | list) else ()
+    for item in vars(value).values() if is_dataclass(value) else inside:
+        yield from arrays_and_containers(item)
+
+
+@pytest.mark.parametrize("copied", [lambda result: result, deepcopy, lambda result: pickle.loads(pickle.dumps(result))])
+def test_nothing_inside_a_result_can_be_changed(check, copied):
+    stored = Path(__file__).parents[1] / "stored" / "format1"
+    results = [
+        check,
+        bm.blrt(check.selection, k=1, replicates=19),
+        bm.load(stored / "model.json"),
+        bm.study.load(stored),
+    ]
+    parts = [part for result in results for part in arrays_and_containers(copied(result))]
+    assert len(parts) > 100
+    for part in parts:
+        with pytest.raises((TypeError, ValueError), match=r"read-only|cannot be changed"):
+            part[0] = 0
+
+
+def test_tables_that_a_result_gives_out_are_copies(selection):
+    fit, before = selection.best, selection.best.predict_proba()
+    frame = fit.rows().frame
+    frame["x1"] = 0.0
+    fit.theta["normal"].clear()
+    assert fit.predict_proba().equals(before)
 
 
 def test_the_same_seed_gives_the_same_result(table, selection):

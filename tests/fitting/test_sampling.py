@@ -146,10 +146,12 @@ def test_two_thousand_items():
     assert float(tree["posterior"]["proportions"].mean(SAMPLE)[0]) == pytest.approx(44 / 68, abs=0.05)
 
 
-def test_covariates_are_sampled_by_nuts(reference):
-    fit = bm.fit(pd.read_csv(reference / "cheating.csv"), 2, covariates=["GPA"])
-    slope = quick(fit, chains=1)["posterior"]["coefficient"].sel(term="GPA")
-    assert abs(slope.mean() - fit.coefficients.loc["GPA", 2]) < slope.std()
+def test_covariates_are_sampled_by_nuts_which_leaves_the_fit_as_it_was(table):
+    fit = bm.fit(table, 2, covariates=["x2"], prior=bm.Prior())
+    before = fit.coefficients
+    slope = quick(fit, chains=1)["posterior"]["coefficient"].sel(term="x2")
+    assert fit.coefficients.equals(before)
+    assert abs(slope.mean() - before.loc["x2", 2]) < slope.std()
     with pytest.raises(bm.DataError, match="conjugate"):
         bm.sample(fit, sampler="gibbs")
 
