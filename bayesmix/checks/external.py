@@ -15,6 +15,7 @@ from bayesmix.errors import DataError, listing
 from bayesmix.families.logit import Logit
 from bayesmix.fitting.display import Block, Displayed
 from bayesmix.fitting.estimation import with_rows
+from bayesmix.fitting.origin import Origin
 from bayesmix.fitting.result import Fit
 from bayesmix.table.cells import Cells
 from bayesmix.table.columns import Missing, Reading, as_list, codes_of, read_predictor, require_independent
@@ -29,6 +30,7 @@ class ThreeStep(Displayed):
 
     _tables: Mapping[str, pd.DataFrame]
     notes: tuple[str, ...]
+    origin: Origin
 
     def _table(self, name: str) -> pd.DataFrame:
         return self._tables.get(name, pd.DataFrame()).copy()
@@ -203,4 +205,4 @@ def three_step(
             "method 'ml' keeps "
             "them in range."
         )
-    return ThreeStep(tables, tuple(notes))
+    return ThreeStep(tables, tuple(notes), fit.origin)

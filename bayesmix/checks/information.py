@@ -81,4 +81,6 @@ def standard_errors(fit: Fit, *, level: float = 0.95, data: object = None) -> pd
     )  # blank if unobserved
     boundary = np.isnan(estimates) | bounded.to_numpy() | (errors == 0)
     table = intervals(estimates, np.where(boundary, np.nan, errors), labels["kind"].tolist(), level)
-    return pd.DataFrame(table | {"boundary": boundary}, pd.MultiIndex.from_frame(labels.drop(columns="kind")))
+    result = pd.DataFrame(table | {"boundary": boundary}, pd.MultiIndex.from_frame(labels.drop(columns="kind")))
+    result.attrs["origin"] = fit.origin
+    return result

@@ -12,6 +12,7 @@ from bayesmix.families.arrays import Array
 from bayesmix.families.mixture import Theta
 from bayesmix.fitting.display import Block, Displayed
 from bayesmix.fitting.estimation import with_rows
+from bayesmix.fitting.origin import Origin
 from bayesmix.fitting.result import Fit
 from bayesmix.inference.queue import Task
 from bayesmix.inference.search import refit
@@ -23,6 +24,7 @@ class Residuals(Displayed):
 
     _pairs: pd.DataFrame
     _overall: pd.DataFrame
+    origin: Origin
 
     @property
     def table(self) -> pd.DataFrame:
@@ -97,4 +99,4 @@ def residuals(
             "p_value": p_values[count:],
         }
         overall = pd.DataFrame(fields, ["G-squared", "chi-squared"])
-    return Residuals(table.sort_values("bvr", ascending=False, kind="stable"), overall)
+    return Residuals(table.sort_values("bvr", ascending=False, kind="stable"), overall, fit.origin)

@@ -13,6 +13,7 @@ from bayesmix.errors import DataError, listing
 from bayesmix.families.arrays import Array
 from bayesmix.fitting.display import Block, Displayed
 from bayesmix.fitting.estimation import candidates
+from bayesmix.fitting.origin import Origin
 from bayesmix.fitting.result import Fit
 from bayesmix.fitting.selection import Selection
 from bayesmix.inference.queue import Task
@@ -26,6 +27,7 @@ class RatioTests(Displayed):
     observed: Mapping[int, float]
     replicated: Mapping[int, np.ndarray]
     alpha: float
+    origin: Origin  # of the first fit tested
 
     @property
     def table(self) -> pd.DataFrame:
@@ -99,4 +101,4 @@ def blrt(
         replicated[size] = bootstrap(fits[size], partial(_ratio, fits[size]), replicates, seed, progress)
         if k is None and p_value(observed[size], replicated[size]) > alpha:
             break
-    return RatioTests(observed, replicated, alpha)
+    return RatioTests(observed, replicated, alpha, fits[asked[0]].origin)

@@ -17,6 +17,7 @@ from bayesmix.fitting.criteria import CRITERIA, Evidence
 from bayesmix.fitting.display import Block, Displayed
 from bayesmix.fitting.identification import is_identified
 from bayesmix.fitting.imputation import impute
+from bayesmix.fitting.origin import Origin
 from bayesmix.inference.search import Optimum
 from bayesmix.table.prepare import reread
 from bayesmix.table.rows import Table
@@ -181,6 +182,11 @@ class Fit(Displayed):
         if self.table is None:
             raise DataError("A loaded model holds no rows. Pass the table as `data`.")
         return self.table
+
+    @property
+    def origin(self) -> Origin:
+        """What results that are computed from this fit carry, to show that they belong to it."""
+        return Origin(self.rows().digest, self.k, self.n_parameters, self.log_likelihood)
 
     def _read(self, data: object) -> tuple[pd.DataFrame, np.ndarray]:
         """Rows of the fit's own table that did not enter it may hold levels that it lacks. Those count as missing."""

@@ -1,12 +1,15 @@
 """The files that describe one analysis of a table."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from bayesmix.errors import DataError
 from bayesmix.files import Location, staged
+from bayesmix.fitting.origin import Origin
 from bayesmix.fitting.selection import Selection
 from bayesmix.report.spreadsheets import to_csv, with_clusters
 
@@ -30,7 +33,10 @@ FILES = ("report.html", "model.json", "criteria.csv", "profiles.csv", "clusters.
 
 @dataclass(frozen=True, eq=False)
 class Analysis:
-    """A selection, with whichever further results the report should show. Each is named after its function."""
+    """A selection, with whichever further results the report should show. Each is named after its function.
+
+    A result that was computed from another fit or another table is refused with a `DataError`.
+    """
 
     selection: Selection
     title: str = "the table"
@@ -42,6 +48,31 @@ class Analysis:
     three_step: "ThreeStep | None" = None
     compare: pd.DataFrame | None = None
     notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        best, fits = self.selection.best, self.selection.fits
+
+        def of_best(origin: Origin | None) -> bool:
+            return origin is not None and best.origin.matches(Origin(*origin))
+
+        def of_selection(origin: Origin) -> bool:
+            return origin.k in fits and fits[origin.k].origin.matches(origin)
+
+        tests: dict[str, Callable[[Any], bool]] = {
+            "cross_check": lambda check: of_selection(check.selection.best.origin),
+            "blrt": lambda result: of_selection(result.origin),
+            "calibrate": lambda result: of_selection(result.origin),
+            "standard_errors": lambda table: of_best(table.attrs.get("origin")),
+            "residuals": lambda result: of_best(result.origin),
+            "three_step": lambda result: of_best(result.origin),
+            "compare": lambda table: best.origin.rows in table.attrs.get("rows", ()),
+        }
+        for name, belongs in tests.items():
+            if (result := getattr(self, name)) is not None and not belongs(result):
+                raise DataError(
+                    f"`{name}` was computed from another fit than the report's, which is `selection.best` with "
+                    f"K = {best.k}. Compute it from this selection, or select the K and the model that it describes."
+                )
 
     def further_tables(self) -> dict[str, pd.DataFrame]:
         """The optional tables that this analysis has, by file name."""

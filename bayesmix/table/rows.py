@@ -1,5 +1,6 @@
 """A table as the engine takes it: the rows that count, their weights, and the mixture that suits its columns."""
 
+import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -53,6 +54,13 @@ class Table(Frozen):
             )
         check_limit("rows for simulation", self.n, f"{purpose} treats each row singly: use a random sample.")
         return np.repeat(np.arange(len(self.frequencies)), self.frequencies.astype(int))
+
+    @cached_property
+    def digest(self) -> str:
+        """The same for tables with the same modelled cells and weights, in any order of rows and columns."""
+        order = np.argsort([str(column.name) for column in self.schema.columns])
+        rows = pd.util.hash_pandas_object(pd.DataFrame(self.values[order].T, copy=False), index=False).to_numpy()
+        return hashlib.sha256((rows * pd.util.hash_array(self.weights.astype(np.float32))).sum()).hexdigest()[:16]
 
     @cached_property
     def distinct(self) -> tuple[np.ndarray, np.ndarray]:

@@ -79,3 +79,22 @@ def test_figures_show_the_results(selection, check):
 def test_one_cluster_and_one_column(tmp_path):
     bm.report.write(bm.select(pd.DataFrame({"x": np.sin(np.arange(50))}), 1), tmp_path)
     assert "1 cluster</p>" in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize("name", ["standard_errors", "residuals", "three_step", "blrt", "compare", "cross_check"])
+def test_results_of_another_fit_are_refused(table, check, name):
+    data = table.assign(y=np.sin(np.arange(300)))
+    own, other_rows = (bm.select(rows, range(1, 5), exclude=["y"]) for rows in (data[::-1], data[1:]))
+    result = {
+        "standard_errors": lambda: bm.standard_errors(own.best),
+        "residuals": lambda: bm.residuals(own.best, replicates=1),
+        "three_step": lambda: bm.three_step(own.best, ["y"]),
+        "blrt": lambda: bm.blrt(own, k=2, replicates=19),
+        "compare": lambda: bm.compare({"one": own}),
+        "cross_check": lambda: check,
+    }[name]()
+    assert getattr(bm.report.Analysis(check.selection, **{name: result}), name) is result
+    other_k = [bm.select(table, [1, 2])] if name in ("standard_errors", "residuals", "three_step") else []
+    for other in (other_rows, *other_k):
+        with pytest.raises(bm.DataError, match=f"`{name}` was computed from another fit"):
+            bm.report.Analysis(other, **{name: result})
