@@ -1,6 +1,6 @@
 """The fits over a range of K, and what each criterion makes of them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,7 +17,7 @@ from bayesmix.table.schema import Schema
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Selection(Displayed):
-    """One fit for each K. `selection[3]` is the fit with three clusters."""
+    """One fit for each K. `selection[3]` is the fit with three clusters, and iterating gives each K."""
 
     fits: Mapping[int, Fit]
     criterion: str
@@ -28,6 +28,12 @@ class Selection(Displayed):
         if k not in self.fits:
             raise KeyError(self.failures.get(k, f"K = {k} was not fitted. The selection has {listing(self.fits, 50)}."))
         return self.fits[k]
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.fits)
+
+    def __len__(self) -> int:
+        return len(self.fits)
 
     @property
     def schema(self) -> Schema:
@@ -98,6 +104,8 @@ class Selection(Displayed):
     @property
     def summary(self) -> str:
         """The choice, and the range that the criteria leave open, in words."""
+        if len(self) == 1:
+            return f"K = {self.best.k} is the only K fitted, so no criterion chose it."
         choices = self.choices
         return (
             f"{self.criterion} chooses K = {self.best.k}. ICL-BIC, which counts well-separated groups, chooses "
@@ -114,6 +122,10 @@ class Selection(Displayed):
                 f"The minimum of {', '.join(at_top)} is at the largest K tried, {top}: the range is too short, or the "
                 "model does not fit."
                 + ("" if {"AIC3", self.criterion} & {*at_top} else " These criteria often choose too many clusters.")
+            )
+        if len(self) > 1 and 1 < self.best.k == min(self.fits):
+            notes.append(
+                f"The minimum of {self.criterion} is at the smallest K tried, {self.best.k}: fewer clusters may do."
             )
         if tiny := [k for k in self.fits if self.penalties[k]]:
             notes.append(
@@ -138,6 +150,8 @@ class Selection(Displayed):
         read = [f"{kind.capitalize()}: {listing(names.index, 12)}." for kind, names in kinds.groupby(kinds, sort=False)]
         shown = dict.fromkeys([self.criterion, "BIC", "AIC3", "ICL-BIC"])
         table = self.table[["log_likelihood", "n_parameters", *shown, "entropy", "smallest_cluster", "starts_at_best"]]
+        if len(self) == 1:
+            return [self.summary, table, [*read, *self.notes]]
         return [f"{self.summary} {caution}", table, votes(self.choices), [*read, *self.notes]]
 
 

@@ -110,7 +110,7 @@ def splits(selection: Selection) -> Figure:
             line = {"linewidth": 0.4 + 22 * flows[a, b], "color": GREY, "alpha": 0.4, "solid_capstyle": "butt"}
             axis.plot([places[upper][a], places[lower][b]], [level, level + 1], zorder=1, **line)
     for level, fit in enumerate(fits):
-        chosen = fit.k == selection.best.k
+        chosen = fit.k == selection.best.k and len(fits) > 1
         axis.scatter(
             places[fit.k],
             np.full(fit.k, level),
@@ -122,7 +122,9 @@ def splits(selection: Selection) -> Figure:
             axis.text(
                 x, level, cluster, ha="center", va="center_baseline", fontsize=8.5, color="black" if chosen else "white"
             )
-    labels = [f"K = {fit.k}" + f"\n({selection.criterion})" * (fit.k == selection.best.k) for fit in fits]
+    labels = [f"K = {k}" for k in selection]
+    if len(fits) > 1:
+        labels[list(selection).index(selection.best.k)] += f"\n({selection.criterion})"
     axis.set_yticks(range(len(fits)), labels, fontsize=9)
     axis.set(xticks=[], ylim=(len(fits) - 0.5, -0.5))
     axis.spines[:].set_visible(False)

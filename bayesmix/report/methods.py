@@ -37,10 +37,10 @@ def methods(analysis: Analysis) -> str:
         f"tolerance of {settings.tol:g}; {fit.optimum.starts_at_best} of {fit.optimum.starts} starts reached the "
         "reported solution.": True,
         f"The prior was {settings.prior}.": settings.prior,
-        f"The number of clusters was chosen by {selection.criterion}.": True,
-        "In that choice, a cluster with under 10 expected rows in a numeric column was penalised.": any(
-            selection.penalties.values()
-        ),
+        f"The number of clusters was chosen by {selection.criterion}.": len(selection) > 1,
+        "The number of clusters was set beforehand.": len(selection) == 1,
+        "In that choice, a cluster with under 10 expected rows in a numeric column was penalised.": len(selection) > 1
+        and any(selection.penalties.values()),
         "It was cross-checked against the posterior of a mixture of finite mixtures under three priors, "
         "Pareto-smoothed "
         "leave-one-out cross-validation, and posterior predictive checks.": analysis.cross_check,

@@ -72,10 +72,14 @@ def _choice(selection: Selection) -> Section:
             starts_at_best=table["starts_at_best"].astype(str) + " of " + table["starts"].astype(str),
         )
     )
-    for name, k in choices.items():
+    for name, k in choices.items() if len(selection) > 1 else ():
         shown.loc[k, name] = f"* {shown.loc[k, name]}"
     leading = list(dict.fromkeys([selection.criterion, "BIC", "SABIC", "AIC", "AIC3", "ICL-BIC"]))
     main = shown[["log_likelihood", "n_parameters", *leading, "entropy", "smallest_cluster", "starts_at_best"]]
+    parts = [_block(main.rename(columns=_HEADINGS).rename_axis("K"))]
+    others = _folded("The other criteria", shown[choices.index.difference(leading, sort=False)].rename_axis("K"))
+    if len(selection) == 1:
+        return Section("The fit", [*parts, others])
     key = (
         "* marks each criterion's choice."
         + " † marks a cluster of under 10 rows, which is penalised in choosing." * bool(table["tiny_clusters"].any())
@@ -83,9 +87,9 @@ def _choice(selection: Selection) -> Section:
     return Section(
         "The number of clusters",
         [
-            _block(main.rename(columns=_HEADINGS).rename_axis("K")),
+            *parts,
             _block(f"{key} {votes(choices)}"),
-            _folded("The other criteria", shown[choices.index.difference(leading, sort=False)].rename_axis("K")),
+            others,
             _figure(plot.criteria(selection), "Each criterion's distance from its own minimum."),
             _figure(plot.splits(selection), "How the rows move between clusters as K grows."),
         ],
@@ -166,6 +170,7 @@ def render(analysis: Analysis) -> str:
         title=analysis.title,
         fit=selection.best,
         summary=selection.summary,
+        compared=len(selection) > 1,
         check=analysis.cross_check,
         notes=[*selection.notes, *analysis.notes],
         sections=_sections(analysis),

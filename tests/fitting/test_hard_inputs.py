@@ -263,3 +263,7 @@ def test_scoring_a_new_level(table, selection):
 def test_scoring_a_row_that_no_cluster_allows():
     fit = bm.fit(pd.DataFrame({"a": list("xy") * 20, "b": list("pq") * 20}), 2)
     np.testing.assert_allclose(fit.predict_proba(pd.DataFrame({"a": ["x"], "b": ["q"]})).sum(axis=1), 1)
+
+
+def test_minimum_at_the_smallest_k(table):
+    assert noted(bm.select(table, [3, 4]), "BIC", "smallest K tried, 3")

@@ -207,3 +207,7 @@ def test_covariates_on_a_long_table():
     design = np.column_stack([np.ones(50_000), z, rare])
     plain = root(lambda beta: (second - expit(design @ beta)) @ design, [-1, 1, 1]).x
     np.testing.assert_allclose(bm.fit(data, 2, covariates=["z", "rare"]).coefficients[2], plain, atol=1e-3)
+
+
+def test_a_selection_is_a_collection_of_k(selection):
+    assert (list(selection), len(selection), 2 in selection, 9 in selection) == ([1, 2, 3, 4], 4, True, False)

@@ -1,4 +1,5 @@
 import io
+import re
 import subprocess
 import sys
 
@@ -169,3 +170,10 @@ def test_predict_names_odd_rows(run, survey, selection):
     error = run("predict", "model.json", "new.csv")[2]
     assert "Rows 302 have none" in error
     assert "rows 4, 'x1' is far" in error
+
+
+def test_one_k_is_not_called_a_choice(run, survey, tmp_path):
+    printed = run("select", "survey.csv", "--k", "4", "--out", "out")[1]
+    for text in (printed, (tmp_path / "out" / "report.html").read_text()):
+        assert "K = 4 is the only K fitted" in text
+        assert not re.search("chooses|chosen|choice|K = 4: ", text)
