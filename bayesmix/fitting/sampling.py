@@ -59,13 +59,41 @@ def chains_at(
 
 
 def convergence(posterior: "xr.Dataset") -> tuple[float, float]:
-    """The largest rank-normalised R-hat and the smallest bulk effective sample size."""
+    """The largest rank-normalised R-hat and the smallest bulk effective sample size.
+
+    A single chain is compared with itself, half against half. A chain that never moved has no R-hat, so infinity.
+    """
     from arviz_stats.base import array_stats
 
     flat = np.concatenate([array.values.reshape(*array.shape[:2], -1) for array in posterior.values()], -1)
+    if not np.ptp(flat, 1).any(-1).all():
+        return np.inf, 0.0
     flat = flat[..., np.ptp(flat, (0, 1)) > 0]
-    r_hat = array_stats.rhat(flat, chain_axis=0, draw_axis=1).max() if len(flat) > 1 else 1.0
+    half = flat.shape[1] // 2
+    chains = flat if len(flat) > 1 else np.concatenate([flat[:, :half], flat[:, -half:]])
+    r_hat = array_stats.rhat(chains, chain_axis=0, draw_axis=1).max()  # NaN if they are too short
     return float(r_hat), float(array_stats.ess(flat, chain_axis=0, draw_axis=1).min())
+
+
+def _complaints(fit: Fit, chains: int, r_hat: float, ess: float, divergent: int) -> list[str]:
+    """What went wrong with a run, each with its remedy."""
+    complaints = []
+    if divergent:
+        complaints.append(
+            f"NUTS diverged in {divergent:,} draws, so it may have missed part of the posterior. Raise `warmup`, or "
+            "use fewer clusters or a tighter prior."
+        )
+    if ess == 0:
+        complaints.append("A chain is stuck: all its draws are the same. Raise `warmup`, or try another `seed`.")
+    elif not _has_converged(r_hat, ess):
+        complaints.append(
+            f"The chains have not converged: the largest R-hat is {r_hat:.3f} and the smallest effective sample size "
+            f"{ess:.0f}. Raise `draws` or `thin`. If that does not help, {fit.k} clusters are probably more than the "
+            "table supports: see `cross_check`."
+        )
+    if chains == 1:
+        complaints.append("With one chain, R-hat compares only its two halves. Run four `chains` to check convergence.")
+    return complaints
 
 
 def _has_converged(r_hat: float, ess: float) -> bool:
@@ -111,7 +139,7 @@ def sample(
 ) -> "xr.DataTree":
     """Sample the posterior at a fit's K, with the fit's cluster numbers and the user's names and units.
 
-    The chains start at the fit. A warning says what to do if they do not converge.
+    The chains start at the fit. A warning says what to do if they do not converge, diverge or stick.
 
     Args:
         fit: The model and its table.
@@ -139,6 +167,7 @@ def sample(
     table = fit.rows()
     repeats = table.repeats("Posterior sampling")
     groups: dict[str, Any] = {}
+    divergent = 0
     if (sampler := sampler or ("gibbs" if fit.mixture.membership.conjugate else "nuts")) == "gibbs":
         theta = _by_gibbs(fit, prior, chains, warmup, draws, thin, seed)
     elif sampler == "nuts":
@@ -148,20 +177,15 @@ def sample(
         )
         sites, diverging = jax.tree.map(lambda *arrays: np.stack(arrays), *runs)
         theta = relabel(fit.mixture, from_sites(sites), np.ones(fit.k, bool), fit.optimum.statistics)
-        groups["sample_stats"] = trees.sample_stats(diverging)
+        groups["sample_stats"], divergent = trees.sample_stats(diverging), int(diverging.sum())
     else:
         raise DataError(f"sampler must be 'gibbs' or 'nuts', not {sampler!r}.")
 
     groups["posterior"] = trees.posterior(fit, theta)
     r_hat, ess = convergence(groups["posterior"])
     groups["posterior"].attrs |= {"sampler": sampler, "largest_r_hat": r_hat, "smallest_ess": ess}
-    if not _has_converged(r_hat, ess):
-        warnings.warn(
-            f"The chains have not converged: the largest R-hat is {r_hat:.3f} and the smallest effective sample size "
-            f"{ess:.0f}. Raise `draws` or `thin`. If that does not help, {fit.k} clusters are probably more than the "
-            "table supports: see `cross_check`.",
-            stacklevel=2,
-        )
+    if complaints := _complaints(fit, chains, r_hat, ess, divergent):
+        warnings.warn(" ".join(complaints), stacklevel=2)
     if log_likelihood or (log_likelihood is None and chains * draws * len(repeats) <= trees.MOST_STORED):
         groups["log_likelihood"] = trees.log_likelihood(fit, theta, repeats)
     elif log_likelihood is None:

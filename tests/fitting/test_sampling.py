@@ -20,7 +20,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:Estimated shape parameter")
 
 def quick(fit, **options):
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The chains have not converged")
+        warnings.filterwarnings("ignore", "The chains have not converged|With one chain")
         return bm.sample(fit, draws=250, thin=1, **options)
 
 
@@ -31,11 +31,12 @@ def test_gamma_variates(shape):
     assert stats.kstest(drawn, stats.gamma(shape).cdf).pvalue > 0.001
 
 
-@pytest.mark.parametrize(("file", "exclude"), [("heart.csv", ["Class"]), ("values.csv", [])])
-def test_gibbs_and_nuts_agree(reference, file, exclude):
-    fit = bm.fit(pd.read_csv(reference / file), 2, exclude=exclude)
+@pytest.mark.parametrize("file", ["generated", "heart.csv", "values.csv"])
+def test_gibbs_and_nuts_agree(request, make, file):
+    data = make(k=2, missing=0.1) if file == "generated" else pd.read_csv(request.getfixturevalue("reference") / file)
+    fit = bm.fit(data.drop(columns="Class", errors="ignore"), 2)
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The chains have not converged")
+        warnings.filterwarnings("ignore", "The chains have not converged|With one chain")
         runs = bm.sample(fit, thin=32), bm.sample(fit, sampler="nuts", chains=1, draws=3000)
     gibbs, nuts = (az.summary(run, round_to="none") for run in runs)
     for moment in ("mean", "sd"):
@@ -186,3 +187,15 @@ warnings.simplefilter("ignore")
 bm.sample(fit, sampler="nuts", chains=1, warmup=5, draws=5)
 """
     assert subprocess.run([sys.executable, "-c", imports + program]).returncode == 0
+
+
+def test_one_chain_has_the_r_hat_of_its_halves(selection):
+    with pytest.warns(UserWarning, match="one chain"):
+        posterior = bm.sample(selection[4], chains=1, draws=40, thin=1)["posterior"]
+    assert posterior.attrs["largest_r_hat"] > 1.05
+
+
+def test_nuts_that_diverges_and_sticks_says_so(selection):
+    """One step of warm-up leaves the step size far too long."""
+    with pytest.warns(UserWarning, match="NUTS diverged in 10 draws.* A chain is stuck"):
+        bm.sample(selection[2], sampler="nuts", chains=1, warmup=1, draws=10)
