@@ -18,7 +18,8 @@ def numpyro_model(
     """The mixture as a plain NumPyro model, for NUTS, SVI, Predictive or a model of your own.
 
     `model()` conditions on the table, and `model(observed=False)` draws new rows. `docs/model.md` lists the
-    sites, and `Fit.sites` holds a fit's estimates under the same names.
+    sites, and `Fit.sites` holds a fit's estimates under the same names. A row of frequency f stands f times in
+    the site `rows`. Survey weights scale that site, which NumPyro's pointwise `log_likelihood` leaves out.
 
     Args:
         data: A DataFrame, described by the keywords of `select`, or a `Fit`.
@@ -32,4 +33,7 @@ def numpyro_model(
     else:
         table = prepare(data, **options)
     (k,) = candidates([k])  # type: ignore[list-item]
-    return mixture_model(table.mixture, (prior or Prior()).checked(), k, table.values, table.weights)
+    # NumPyro's `log_likelihood` and `Predictive` ignore a scale, so frequencies have to be rows.
+    rows = table.by_frequency("The NumPyro model") if table.frequencies.max() > 1 else slice(None)
+    survey_weights = (table.weights / table.frequencies)[rows]
+    return mixture_model(table.mixture, (prior or Prior()).checked(), k, table.values[:, rows], survey_weights)

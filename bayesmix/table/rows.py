@@ -46,13 +46,17 @@ class Table(Frozen):
         return not np.allclose(self.weights, self.frequencies)
 
     def repeats(self, purpose: str) -> np.ndarray:
-        """Each row's position, as many times as its frequency, for methods that treat every row singly."""
+        """As `by_frequency`, for methods that take every row for a draw from the model."""
         if self.has_survey_weights:
             raise DataError(
                 f"{purpose} cannot use survey weights: weighted rows are not draws from the model, so its stated "
                 "uncertainty would be wrong. Use the criteria and `standard_errors`, or fit without `weights`."
             )
-        check_limit("rows for simulation", self.n, f"{purpose} treats each row singly: use a random sample.")
+        return self.by_frequency(purpose)
+
+    def by_frequency(self, purpose: str) -> np.ndarray:
+        """Each row's position, as many times as its frequency."""
+        check_limit("rows for simulation", self.frequencies.sum(), f"{purpose} treats each row singly: use a sample.")
         return np.repeat(np.arange(len(self.frequencies)), self.frequencies.astype(int))
 
     @cached_property

@@ -71,3 +71,15 @@ def test_prior_predictive(data):
     draws = Predictive(bm.numpyro_model(data, 2, exclude=["w"]), num_samples=3)(jax.random.key(0), observed=False)
     assert draws["membership.proportions"].shape == (3, 2)
     assert np.nanstd(draws["rows"][..., 1]) > 0
+
+
+def test_frequencies_are_repeated_rows(table):
+    counts = np.arange(300) % 3
+    fit = bm.fit(table, 3, frequencies=counts * 2)
+    model, sites = (
+        bm.numpyro_model(fit),
+        fit.sites | {"normal.spread": np.ones((1, 2)), "normal.kappa": np.ones((1, 2))},
+    )
+    pointwise = numpyro.infer.log_likelihood(model, sites, batch_ndims=0)["rows"]
+    assert float(pointwise.sum()) == pytest.approx(fit.log_likelihood)
+    assert Predictive(model, num_samples=1)(jax.random.key(0), observed=False)["rows"].shape == (1, 600, 4)
