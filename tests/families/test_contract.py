@@ -108,37 +108,54 @@ def prior_draws(family, count):
     return jax.device_get(jax.jit(jax.vmap(one))(jax.random.split(jax.random.key(0), count)))
 
 
-def test_gibbs_step_keeps_the_joint_distribution(case):
-    """Geweke's test: parameters from NumPyro's prior, rows given them, and a Gibbs step leave the prior as it was."""
-    family, rng, clusters, count = with_floor(case[0]), np.random.default_rng(0), np.array([0, 0, 0, 1, 1]), 6000
+def geweke(family, draw, sweeps=300):
+    """The least Bonferroni-adjusted p-value of Geweke's test of a Gibbs step.
+
+    Parameters from NumPyro's prior and rows given them are draws from the joint distribution. So are those rows
+    with the parameters that the step reaches. It starts from the parameters of other rows, so it has to move.
+    """
+    rng, clusters, count = np.random.default_rng(0), np.array([0, 0, 0, 1, 1]), 3000
     with jax.enable_x64(True):
-        before = prior_draws(family, count)
-        rows = [
-            family.simulate({n: a[i] for n, a in before.items()}, clusters, rng).astype(float) for i in range(count)
-        ]
+        true = prior_draws(family, count)
+        rows = [family.simulate({n: a[i] for n, a in true.items()}, clusters, rng).astype(float) for i in range(count)]
         statistics = np.array([np.eye(2)[:, clusters] @ family.features(values).T for values in rows])
 
-        @jax.jit
-        def step(parameters, key):
-            active = np.ones((count, 2), bool)
+        def step(sweep, parameters):
+            key, active = jax.random.key(sweep + 1), np.ones((count, 2), bool)
             shapes, unflatten = ravel_pytree(family.gamma_shapes(statistics, bm.Prior(), active))
-            noise = Noise(
-                unflatten(gamma(key, shapes)), jax.random.normal(jax.random.fold_in(key, 99), statistics.shape)
-            )
-            return family.draw(jax.numpy.asarray(statistics), parameters, bm.Prior(), jax.numpy.asarray(active), noise)
+            normals = jax.random.normal(jax.random.fold_in(key, 99), statistics.shape)
+            noise = Noise(unflatten(gamma(key, shapes)), normals)
+            return draw(jax.numpy.asarray(statistics), parameters, bm.Prior(), jax.numpy.asarray(active), noise)
 
-        after = before
-        for sweep in range(3):
-            after = step(after, jax.random.key(sweep + 1))
+        others = jax.tree.map(lambda array: np.roll(array, 1, 0), true)
+        reached = jax.device_get(jax.lax.fori_loop(0, sweeps, step, others))
 
     def summaries(parameters):
         entries = [np.asarray(array).reshape(count, -1) for _, array in sorted(parameters.items())]
         return np.column_stack([*entries, (family.natural(parameters) * statistics).sum((1, 2))]).T
 
-    p_values = [
-        stats.ks_2samp(a, b).pvalue for a, b in zip(summaries(before), summaries(jax.device_get(after)), strict=True)
-    ]
-    assert min(p_values) > 0.01 / len(p_values)
+    p_values = [stats.ks_2samp(a, b).pvalue for a, b in zip(summaries(true), summaries(reached), strict=True)]
+    return min(p_values) * len(p_values)
+
+
+def test_gibbs_step_reaches_the_joint_distribution(case):
+    family = with_floor(case[0])
+    assert geweke(family, family.draw) > 0.01
+
+
+@pytest.mark.parametrize("case", ["normal"], indirect=True)
+@pytest.mark.parametrize("fault", ["returns its input", "keeps the hyperparameters", "counts each row twice"])
+def test_gewekes_test_fails_a_wrong_step(case, fault):
+    family = with_floor(case[0])
+
+    def draw(statistics, previous, *rest):
+        if fault == "returns its input":
+            return previous
+        if fault == "keeps the hyperparameters":
+            return family.draw(statistics, previous, *rest) | {name: previous[name] for name in ("spread", "kappa")}
+        return family.draw(2 * statistics, previous, *rest)
+
+    assert geweke(family, draw) < 1e-6
 
 
 def test_evidence_is_the_likelihood_averaged_over_the_prior(case):
