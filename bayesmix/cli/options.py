@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from bayesmix.errors import DataError, check_limit
+from bayesmix.files import check_writable
 
 
 def option(panel: str, text: str, *names: str, metavar: str | None = None) -> Any:
@@ -72,8 +73,15 @@ def missing_codes(given: Iterable[str] | None, columns: Collection[str]) -> dict
     return codes
 
 
-def refuse_to_overwrite(inputs: Iterable[Path | None], outputs: Iterable[Path]) -> None:
-    for output in outputs:
-        for source in inputs:
-            if source is not None and source.exists() and output.exists() and output.samefile(source):
-                raise DataError(f"Writing {output} would overwrite the input. Choose another --out.")
+def check_output(folder: Path, names: Collection[str], inputs: Iterable[Path | None]) -> None:
+    """Refuse, before any work, files that cannot be written or that are among the inputs."""
+    sources = [source for source in inputs if source is not None and source.exists()]
+    for output in (folder / name for name in names):
+        if output.exists() and any(map(output.samefile, sources)):
+            raise DataError(f"Writing {output} would overwrite the input. Choose another --out.")
+    try:
+        check_writable(folder, names)
+    except NotADirectoryError as error:
+        raise DataError(f"--out must be a folder, or lie in one. {error}") from None
+    except OSError as error:
+        raise DataError(f"--out cannot be used. {error}") from None

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import bayesmix as bm
-from bayesmix.cli.options import Decimal, Encoding, Header, Separator, Sheet, read, refuse_to_overwrite
+from bayesmix.cli.options import Decimal, Encoding, Header, Separator, Sheet, check_output, read
 from bayesmix.files import write_text
 
 
@@ -26,7 +26,8 @@ def predict(
     from bayesmix.checks.quality import unusual_rows
     from bayesmix.report.spreadsheets import to_csv, with_clusters
 
-    refuse_to_overwrite([model, file], [out] if out else [])
+    if out is not None:
+        check_output(out.parent, [out.name], inputs=[model, file])
     fit, frame = bm.load(model), read(file, separator, header=header, sheet=sheet, decimal=decimal, encoding=encoding)
     text = to_csv(with_clusters(fit, frame), index=False)
     for note in [*frame.attrs.get("notes", []), *unusual_rows(fit, frame)]:

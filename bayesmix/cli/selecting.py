@@ -163,9 +163,7 @@ def _check_folder(out: Path, file: Path | None) -> None:
     """Refuse, before any work, a folder in which the results would replace something other than earlier results."""
     from bayesmix.report.analysis import FILES
 
-    if not next(path for path in (out, *out.absolute().parents) if path.exists()).is_dir():
-        raise bm.DataError(f"--out must be a folder, and {out} is a file or lies under one.")
-    given.refuse_to_overwrite([file], [out / name for name in FILES])
+    given.check_output(out, FILES, inputs=[file])
     present = [name for name in FILES if (out / name).exists()]
     if present and not ("model.json" in present and b'"bayesmix model"' in (out / "model.json").read_bytes()[:100]):
         raise bm.DataError(f"{out} holds {listing(present)}, but no earlier result of bayesmix. Choose another --out.")

@@ -98,7 +98,7 @@ def write(analysis: Analysis | Selection, out: Location) -> None:
         "profiles.csv": profiles.add_prefix("cluster_").rename_axis(["column", "parameter"]),
     }
     had_analysis = Path(out, "model.json").exists() and Path(out, "report.html").exists()
-    with staged(out) as folder:
+    with staged(out, outdated=_FURTHER if had_analysis else ()) as folder:
         texts = {name: to_csv(table) for name, table in tables.items()}
         texts |= {
             "clusters.csv": to_csv(with_clusters(fit, fit.rows().frame), index=False),
@@ -107,5 +107,3 @@ def write(analysis: Analysis | Selection, out: Location) -> None:
         for name, text in texts.items():
             (folder / name).write_text(text, encoding="utf-8", newline="")
         fit.save(folder / "model.json")
-    for name in _FURTHER.keys() - texts.keys() if had_analysis else ():
-        Path(out, name).unlink(missing_ok=True)

@@ -177,3 +177,12 @@ def test_one_k_is_not_called_a_choice(run, survey, tmp_path):
     for text in (printed, (tmp_path / "out" / "report.html").read_text()):
         assert "K = 4 is the only K fitted" in text
         assert not re.search("chooses|chosen|choice|K = 4: ", text)
+
+
+@pytest.mark.parametrize("locked", [".", "profiles.csv"])
+def test_an_output_that_cannot_be_written_is_found_first(run, survey, tmp_path, monkeypatch, locked):
+    run("select", "survey.csv", "--k", "2", "--out", "out")
+    (tmp_path / "out" / locked).chmod(0o555)
+    monkeypatch.setattr("bayesmix.fitting.estimation.prepare", lambda *_, **__: pytest.fail("The fit began."))
+    code, _, error = run("select", "survey.csv", "--out", "out")
+    assert (code, "read-only" in error) == (2, True)
