@@ -29,5 +29,5 @@ from .checks.quality import separation as separation
 from .checks.ratio_test import blrt as blrt
 from .checks.structures import compare as compare
 from .estimator import MixedMixture as MixedMixture
-from .fitting.storage import load as load
+from .fitting.storage.loading import load as load
 from .table.reading import read_table as read_table

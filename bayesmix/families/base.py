@@ -11,7 +11,7 @@ kernel serve every K. Leading axes are a batch of starts, chains or draws.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -50,7 +50,21 @@ class Noise(NamedTuple):
 class Part(ABC):
     """What the column families and the membership model have in common."""
 
+    kind: ClassVar[str]
     columns: Array
+
+    @classmethod
+    @abstractmethod
+    def restore(cls, columns: Array, constants: Parameters, levels: tuple[int, ...], pooled: bool, number: int) -> Self:
+        """The part with these `constants`, given each column's number of levels and its place in the mixture."""
+
+    def constants(self) -> Parameters:
+        """What was measured on the table to build this part, under the names that a saved model gives it."""
+        return {}
+
+    @property
+    def stored_as(self) -> str:
+        return self.kind
 
     @property
     @abstractmethod
@@ -91,7 +105,6 @@ class Part(ABC):
 class Family(Part):
     """A block of columns of one type."""
 
-    kind: ClassVar[str]
     takes: ClassVar[str] = "numbers"
     is_discrete: ClassVar[bool] = False
     least_distinct: ClassVar[int] = 2

@@ -1,6 +1,7 @@
 """Categorical columns, coded from 0."""
 
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 
@@ -21,6 +22,11 @@ class Categorical(Family):
     def build(cls, columns: Array, values: Array, weights: Array, pooled: bool) -> Sequence["Categorical"]:
         levels = np.array([int(np.nanmax(values[column])) + 1 for column in columns])
         return [cls(columns[levels == count], int(count)) for count in np.unique(levels)]
+
+    @classmethod
+    def restore(cls, columns: Array, constants: Parameters, levels: tuple[int, ...], pooled: bool, number: int) -> Self:
+        (count,) = set(levels)
+        return cls(columns, count)
 
     @property
     def name(self) -> str:

@@ -1,5 +1,8 @@
 """A group of normal columns with a full covariance within each cluster."""
 
+from dataclasses import replace
+from typing import Self
+
 import jax
 import numpy as np
 
@@ -22,6 +25,14 @@ class Correlated(Normal):
     """
 
     number: int = static(default=1)
+
+    @classmethod
+    def restore(cls, columns: Array, constants: Parameters, levels: tuple[int, ...], pooled: bool, number: int) -> Self:
+        return replace(super().restore(columns, constants, levels, pooled, number), number=number)
+
+    @property
+    def stored_as(self) -> str:
+        return "correlated"
 
     @property
     def name(self) -> str:

@@ -1,6 +1,7 @@
 """Columns with a share of their rows at one value, and normal elsewhere: spending, cigarettes a day."""
 
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 
@@ -37,6 +38,15 @@ class Hurdle(Family):
         spike, inner = np.array([commonest(values[column]) for column in columns]), np.arange(len(columns))
         (rest,) = Normal.build(inner + len(columns), _apart(values[columns], spike), weights, pooled)
         return [cls(columns, spike, Categorical(inner, 2), rest)]
+
+    @classmethod
+    def restore(cls, columns: Array, constants: Parameters, levels: tuple[int, ...], pooled: bool, number: int) -> Self:
+        inner = np.arange(len(columns))
+        rest = Normal.restore(inner + len(columns), constants, levels, pooled, number)
+        return cls(columns, constants["spike"].reshape(len(columns)), Categorical(inner, 2), rest)
+
+    def constants(self) -> Parameters:
+        return {"spike": self.spike} | self.rest.constants()
 
     def apart(self, values: Array) -> Array:
         return _apart(values[self.columns], self.spike)

@@ -50,6 +50,7 @@ class Logit(Membership):
     The normaliser is the same in every cluster, so the covariates enter the E-step as features like any other.
     """
 
+    kind = "logit"
     conjugate = False
     centre: Array
     scale: Array
@@ -61,6 +62,14 @@ class Logit(Membership):
         centre = np.average(terms, 1, weights)
         sd = np.sqrt(np.average((terms - centre[:, None]) ** 2, 1, weights))
         return cls(columns, centre, np.where(sd > 0, sd, 1.0), levels)
+
+    @classmethod
+    def restore(cls, columns: Array, constants: Parameters, levels: tuple[int, ...], pooled: bool, number: int) -> Self:
+        terms = sum(max(count - 1, 1) for count in levels)
+        return cls(columns, constants["centre"].reshape(terms), constants["scale"].reshape(terms), levels)
+
+    def constants(self) -> Parameters:
+        return {"centre": self.centre, "scale": self.scale}
 
     @property
     def width(self) -> int:

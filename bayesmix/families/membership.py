@@ -1,7 +1,7 @@
 """The probability of each cluster before a row's modelled cells are seen."""
 
 from abc import abstractmethod
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -39,6 +39,12 @@ class Membership(Part):
 @pytree
 class Proportions(Membership):
     """The same proportions for every row, with a Dirichlet prior."""
+
+    kind = "proportions"
+
+    @classmethod
+    def restore(cls, columns: Array, constants: Parameters, levels: tuple[int, ...], pooled: bool, number: int) -> Self:
+        return cls(columns)
 
     @property
     def width(self) -> int:

@@ -46,6 +46,14 @@ class Normal(Family):
         centre, scale, floor = np.array([measure(values[column], weights) for column in columns]).T
         return [cls(columns, centre, scale, floor, pooled)]
 
+    @classmethod
+    def restore(cls, columns: Array, constants: Parameters, levels: tuple[int, ...], pooled: bool, number: int) -> Self:
+        centre, scale, floor = (constants[name].reshape(len(columns)) for name in ("centre", "scale", "floor"))
+        return cls(columns, centre, scale, floor, pooled)
+
+    def constants(self) -> Parameters:
+        return {"centre": self.centre, "scale": self.scale, "floor": self.floor}
+
     @property
     def width(self) -> int:
         return 3 * len(self.columns)

@@ -1,6 +1,7 @@
 """Counts."""
 
 from collections.abc import Sequence
+from typing import Self
 
 import jax
 import numpy as np
@@ -27,6 +28,13 @@ class Poisson(Family):
     def build(cls, columns: Array, values: Array, weights: Array, pooled: bool) -> Sequence["Poisson"]:
         counts = values[columns]
         return [cls(columns, np.nan_to_num(counts) @ weights / (~np.isnan(counts) @ weights))]
+
+    @classmethod
+    def restore(cls, columns: Array, constants: Parameters, levels: tuple[int, ...], pooled: bool, number: int) -> Self:
+        return cls(columns, constants["average"].reshape(len(columns)))
+
+    def constants(self) -> Parameters:
+        return {"average": self.average}
 
     @property
     def width(self) -> int:

@@ -12,8 +12,9 @@ from bayesmix.families.arrays import entropy
 from bayesmix.families.mixture import Theta
 from bayesmix.families.prior import Prior
 from bayesmix.fitting.criteria import Evidence, criterion_named
-from bayesmix.fitting.result import Fit, Settings
+from bayesmix.fitting.result import Fit
 from bayesmix.fitting.selection import Selection
+from bayesmix.fitting.settings import Settings, checked
 from bayesmix.inference.queue import Task, complete
 from bayesmix.inference.runtime import in_threads
 from bayesmix.inference.search import find_optima
@@ -137,20 +138,6 @@ def candidates(k: Iterable[int] | int) -> list[int]:
         check_whole("Each k", value)
     check_limit("clusters", max(ks), "Ask for a smaller `k`.")
     return sorted({int(value) for value in ks})
-
-
-def checked(settings: Settings) -> Settings:
-    """The settings as plain numbers, or a `DataError`."""
-    check_whole("seed", settings.seed, 0)
-    if settings.starts is not None:
-        check_whole("starts", settings.starts)
-        check_limit("starts", settings.starts, "Ask for fewer, or leave `starts` out for the adaptive search.")
-    if not 0 <= settings.tol < np.inf:
-        raise DataError(f"tol must be a small positive number, not {settings.tol!r}.")
-    if not isinstance(settings.prior, Prior | None):
-        raise DataError(f"prior must be None or a `bm.Prior()`, not {settings.prior!r}.")
-    prior = settings.prior and settings.prior.checked(needs_mode=True)
-    return Settings(prior, settings.starts and int(settings.starts), float(settings.tol), int(settings.seed))
 
 
 def sweep(table: Table, ks: list[int], settings: Settings, criterion: str = "BIC") -> Task[Selection]:

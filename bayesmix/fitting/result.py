@@ -11,27 +11,18 @@ import pandas as pd
 from bayesmix.errors import DataError, check_whole, listing
 from bayesmix.families.logit import Logit
 from bayesmix.families.mixture import FEW_ROWS, Mixture, Theta, as_sites
-from bayesmix.families.prior import Prior
 from bayesmix.files import Location
 from bayesmix.fitting.criteria import CRITERIA, Evidence
 from bayesmix.fitting.display import Block, Displayed
 from bayesmix.fitting.identification import is_identified
 from bayesmix.fitting.imputation import impute
 from bayesmix.fitting.origin import Origin
+from bayesmix.fitting.settings import Settings
+from bayesmix.fitting.storage.writing import save
 from bayesmix.inference.search import Optimum
 from bayesmix.table.prepare import reread
 from bayesmix.table.rows import Table
 from bayesmix.table.schema import Schema, as_frame
-
-
-@dataclass(frozen=True)
-class Settings:
-    """How a fit was searched for. `bm.select` documents the fields."""
-
-    prior: Prior | None = None
-    starts: int | None = None
-    tol: float = 1e-6
-    seed: int = 0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -235,9 +226,7 @@ class Fit(Displayed):
 
     def save(self, path: Location) -> None:
         """Write the model as JSON, for `bm.load`. The file holds none of the table's rows."""
-        from bayesmix.fitting.storage import save
-
-        save(self, path)
+        save(path, self.schema, self.mixture, self.optimum, self.evidence, self.settings)
 
     def blocks(self) -> list[Block]:
         method = "maximum likelihood" if self.settings.prior is None else "MAP"

@@ -16,9 +16,9 @@ from bayesmix.errors import DataError, check_whole
 from bayesmix.families.prior import Prior
 from bayesmix.files import Location
 from bayesmix.fitting.criteria import CRITERIA, criterion_named
-from bayesmix.fitting.estimation import candidates, checked, sweep
-from bayesmix.fitting.result import Settings
+from bayesmix.fitting.estimation import candidates, sweep
 from bayesmix.fitting.selection import Selection
+from bayesmix.fitting.settings import Settings, checked
 from bayesmix.inference.queue import Task, complete
 from bayesmix.inference.runtime import on_accelerator
 from bayesmix.progress import progress_bar

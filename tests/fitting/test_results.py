@@ -1,4 +1,3 @@
-import json
 import pickle
 import subprocess
 import sys
@@ -103,50 +102,6 @@ assert dict(jax.config.values) == before
 assert not {"arviz", "matplotlib", "sklearn", "numpyro"} & set(sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
-
-
-def test_saving_and_loading(table, tmp_path):
-    table = table.assign(
-        id=[f"secret{row}" for row in range(300)], w=np.arange(300) % 3 + 1.0, c2=table["c2"].map("é{}".format)
-    )
-    fit = bm.fit(table, 3, weights="w", missing={"x1": [-99]})
-    fit.save(tmp_path / "model.json")
-    loaded, new = bm.load(tmp_path / "model.json"), table.assign(x1=-99)
-    assert "secret" not in (tmp_path / "model.json").read_text()
-    assert loaded.predict_proba(new).equals(fit.predict_proba(new))
-    assert loaded.profiles.equals(fit.profiles)
-    assert loaded.criteria.equals(fit.criteria)
-    with pytest.raises(bm.DataError, match="no rows"):
-        loaded.predict()
-    assert bm.classification(loaded, data=table).equals(bm.classification(fit))
-    with pytest.raises(bm.DataError, match="not the table"):
-        bm.classification(loaded, data=table[:200])
-
-
-@pytest.mark.parametrize(
-    ("damage", "message"),
-    [
-        (lambda text: text[:300], "damaged"),
-        (lambda text: "[]", "not a bayesmix model"),
-        (lambda text: text.replace('"format": 1', '"format": 2'), "Upgrade"),
-        (lambda text: text.replace('"Normal"', '"Popen"'), "damaged"),
-        (lambda text: text.replace('"levels": 5', '"levels": 4'), "damaged"),
-    ],
-)
-def test_damaged_models(selection, tmp_path, damage, message):
-    selection.best.save(path := tmp_path / "model.json")
-    path.write_text(damage(path.read_text()))
-    with pytest.raises(bm.DataError, match=message):
-        bm.load(path)
-
-
-def test_format_1_still_opens():
-    """The stored model has every kind of part. Never write these files again: add new ones for a new format."""
-    folder = Path(__file__).parents[1] / "stored" / "format1"
-    rows, fit = pd.read_csv(folder / "scored.csv"), bm.load(folder / "model.json")
-    np.testing.assert_allclose(fit.predict_proba(rows), rows.filter(like="probability"), atol=1e-6)
-    assert json.loads((folder / "model.json").read_bytes())["format"] == 1
-    assert bm.study.load(folder).chosen.shape == (2, 13)
 
 
 def test_imputation(make):

@@ -4,7 +4,7 @@ import pytest
 
 import bayesmix as bm
 from bayesmix.fitting.estimation import sweep
-from bayesmix.fitting.result import Settings
+from bayesmix.fitting.settings import Settings
 from bayesmix.inference.queue import complete
 from bayesmix.table.prepare import prepare
 

@@ -1,0 +1,1 @@
+"""Saved models: an explicit, versioned format, and its migrations."""

@@ -1,0 +1,84 @@
+"""What `model.json` holds. These names are the file format, and no class of the engine is.
+
+Any change here needs a higher `FORMAT`, a step in `migrations`, and files of the old format under `tests/stored`.
+"""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+FORMAT = 2
+
+type Value = str | int | float | bool
+type Name = Value | tuple[Value, ...] | None
+type Arrays = dict[str, list[Any]]
+type Count = Annotated[int, Meta(ge=0)]
+
+
+class Entry(Struct, forbid_unknown_fields=True):
+    pass
+
+
+class Column(Entry):
+    """How a column's cells are read."""
+
+    name: Name
+    type: str
+    levels: tuple[Value, ...]
+    missing: tuple[Value, ...]
+
+
+class LeftOut(Entry):
+    name: Name
+    reason: str
+
+
+class Structure(Entry):
+    variance: Annotated[str, Meta(pattern="^(varying|equal)$")]
+    correlated: tuple[tuple[Name, ...], ...]
+
+
+class Block(Entry):
+    """The membership model, or columns of one type. Arrays follow the NumPyro sites in `docs/model.md`."""
+
+    type: str
+    columns: tuple[Name, ...]
+    constants: Arrays  # what was measured on the table, such as each column's centre and scale
+    parameters: Arrays
+    statistics: list[list[float]]  # each cluster's sums
+
+
+class Summary(Entry):
+    n: Annotated[float, Meta(gt=0)]
+    log_likelihood: float
+    entropy: float  # minus the sum of tau log tau
+    proportions: list[float]
+    smaller: tuple[tuple[int, float], ...]  # each smaller K, with its log-likelihood
+
+
+class Search(Entry):
+    prior: dict[str, float] | None
+    starts: Count | None
+    tol: float
+    seed: Count
+    objective: float
+    converged: bool
+    starts_run: Count
+    starts_at_best: Count
+
+
+class Model(Entry):
+    what: Literal["bayesmix model"]
+    format: int
+    version: str
+    columns: tuple[Column, ...]
+    covariates: tuple[Column, ...]
+    frequencies: Name
+    weights: Name
+    declared: tuple[Column, ...]  # types and codes given for other columns; the name null stands for any
+    left_out: tuple[LeftOut, ...]
+    structure: Structure
+    membership: Block
+    blocks: tuple[Block, ...]
+    summary: Summary
+    search: Search

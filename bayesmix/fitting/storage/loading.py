@@ -1,0 +1,140 @@
+"""`load`: a model file as a fit, if its parts agree with one another."""
+
+import json
+from collections import Counter
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from bayesmix.errors import DataError
+from bayesmix.families import FAMILIES, PARTS
+from bayesmix.families.arrays import Parameters
+from bayesmix.families.base import Part
+from bayesmix.families.mixture import Mixture
+from bayesmix.families.prior import Prior
+from bayesmix.files import Location
+from bayesmix.fitting.criteria import Evidence
+from bayesmix.fitting.result import Fit
+from bayesmix.fitting.settings import Settings
+from bayesmix.fitting.storage import layout
+from bayesmix.fitting.storage.migrations import MIGRATIONS
+from bayesmix.inference.search import Optimum
+from bayesmix.table.schema import Column, Schema
+
+
+def load(path: Location) -> Fit:
+    """Open a model saved by `Fit.save`, in this or any earlier release.
+
+    Returns:
+        A fit that predicts exactly as the original did, and holds no rows.
+
+    Raises:
+        DataError: If the file is not a model, is damaged, or is from a later release.
+    """
+    try:
+        stored = json.loads(Path(path).read_bytes())
+        _require(stored["what"] == "bayesmix model", "it describes something else")
+        while stored["format"] in MIGRATIONS:
+            stored = MIGRATIONS[stored["format"]](stored)
+        if stored["format"] == layout.FORMAT:
+            with np.errstate(all="ignore"):  # impossible parameters show as NaN
+                return _fit(msgspec.convert(stored, layout.Model))
+    except OSError as error:
+        raise DataError(f"{path} cannot be opened: {error.strerror}.") from None
+    except (msgspec.ValidationError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise DataError(f"{path} is not a bayesmix model, or is damaged ({type(error).__name__}: {error}).") from None
+    raise DataError(f"{path} has format {stored['format']}, from bayesmix {stored.get('version')}. Upgrade to open it.")
+
+
+def _require(holds: object, fault: str) -> None:
+    if not holds:
+        raise ValueError(fault)
+
+
+def _arrays(lists: layout.Arrays) -> Parameters:
+    arrays = {name: np.array(values, float) for name, values in lists.items()}
+    _require(all(np.isfinite(array).all() for array in arrays.values()), "a number is not finite")
+    return arrays
+
+
+def _column(column: layout.Column) -> Column:
+    return Column(column.name, column.type, column.levels, column.missing)
+
+
+def _schema(model: layout.Model) -> Schema:
+    schema = Schema(
+        columns=tuple(map(_column, model.columns)),
+        left_out=tuple((column.name, column.reason) for column in model.left_out),
+        variance=model.structure.variance,
+        correlated=model.structure.correlated,
+        covariates=tuple(map(_column, model.covariates)),
+        frequencies=model.frequencies,
+        weights=model.weights,
+        others=tuple(map(_column, model.declared)),
+    )
+    for column in schema.stored:
+        _require(column.type in FAMILIES, f"column {column.name!r} has an unknown type")
+        _require(bool(column.levels) == (column.type == "categorical"), f"{column.name!r} has the wrong levels")
+        _require(len(set(map(repr, column.levels))) == len(column.levels), f"{column.name!r} has a level twice")
+    in_blocks = Counter(name for block in model.blocks for name in block.columns)
+    _require(in_blocks == Counter(schema.types.keys()), "each column must be in one block")
+    _require(len(schema.types) == len(schema.columns), "a column is listed twice")
+    _require(model.membership.columns == tuple(c.name for c in schema.covariates), "the covariates have changed")
+    groups = [set(block.columns) for block in model.blocks if block.type == "correlated"]
+    _require(groups == list(map(set, schema.correlated)), "the correlated groups have changed")
+    return schema
+
+
+def _part(block: layout.Block, schema: Schema, number: int) -> Part:
+    positions = {column.name: position for position, column in enumerate(schema.stored)}
+    columns = np.array([positions[name] for name in block.columns], int)
+    levels = tuple(len(schema.stored[position].levels) for position in columns)
+    part = PARTS[block.type].restore(columns, _arrays(block.constants), levels, schema.variance == "equal", number)
+    _require(
+        all(schema.types[name] == part.kind for name in block.columns if name in schema.types), "a type has changed"
+    )
+    return part
+
+
+def _check_parameters(fit: Fit) -> None:
+    """The parameters must be valid, and shaped as an M-step on the stored statistics would shape them."""
+    mixture, active, theta = fit.mixture, np.ones(fit.k, bool), fit.theta
+    _require(fit.optimum.statistics.shape == (fit.k, mixture.width), "the columns or their levels have changed")
+    expected = mixture.mode(fit.optimum.statistics, {}, fit.settings.prior, active, (None, None))
+    for part in mixture.parts:
+        own = theta[part.name]
+        shapes = [{name: array.shape for name, array in arrays.items()} for arrays in (own, expected[part.name])]
+        _require(shapes[0] == shapes[1], f"the parameters of {part.name} have the wrong shapes")
+        valid = part.constrain(own)
+        _require(all(np.allclose(own[name], valid[name]) for name in own), f"the parameters of {part.name} are invalid")
+    trial = mixture.log_likelihoods(theta, np.zeros((fit.schema.width, 1)))
+    _require(not np.isnan(trial).any() and np.isfinite(mixture.profile(theta)).all(), "its parameters are invalid")
+
+
+def _fit(model: layout.Model) -> Fit:
+    schema, summary, search = _schema(model), model.summary, model.search
+    blocks = (model.membership, *model.blocks)
+    membership, *families = parts = [_part(block, schema, number) for number, block in enumerate(blocks)]
+    mixture = Mixture(membership, tuple(families))  # type: ignore[arg-type]
+    optimum = Optimum(
+        theta={part.name: _arrays(block.parameters) for part, block in zip(parts, blocks, strict=True)},
+        statistics=np.concatenate([block.statistics for block in blocks], 1),
+        objective=search.objective,
+        converged=search.converged,
+        starts=search.starts_run,
+        starts_at_best=search.starts_at_best,
+    )
+    evidence = Evidence(
+        log_likelihood=summary.log_likelihood,
+        n=summary.n,
+        p=mixture.n_parameters(len(summary.proportions)),
+        r=mixture.per_cluster,
+        entropy=summary.entropy,
+        proportions=np.array(summary.proportions),
+        smaller=dict(summary.smaller),
+    )
+    prior = None if search.prior is None else Prior(**search.prior).checked()
+    fit = Fit(schema, mixture, optimum, evidence, Settings(prior, search.starts, search.tol, search.seed), None)
+    _check_parameters(fit)
+    return fit

@@ -1,0 +1,80 @@
+"""Older model files, rewritten as the present format. Each step takes JSON to JSON, and never changes."""
+
+from collections.abc import Callable
+from typing import Any
+
+type Json = dict[str, Any]
+
+
+def _plain(value: Any) -> Any:
+    """Format 1 wrapped each array, dict and object in a description of its Python type."""
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if "array" in value:
+        return value["array"]
+    return {key: _plain(item) for key, item in value.get("items", value.items())}
+
+
+def _block(part: Json, names: list[Any], theta: Json, statistics: list[list[float]]) -> Json:
+    """A part of a format 1 mixture. It takes its share from the front of each cluster's `statistics`."""
+    kind, d = part["class"].lower(), len(part["columns"])
+    match kind:
+        case "proportions" | "logit":
+            site, width = "membership", 1 + len(part.get("centre", ()))
+        case "categorical":
+            site, width = f"categorical{part['levels']}", d * part["levels"]
+        case "correlated":
+            site, width = f"correlated{part['number']}", 1 + d + d * (d + 1) // 2
+        case _:
+            site, width = kind, d * {"normal": 3, "poisson": 2, "hurdle": 5}[kind]
+    measured = part.get("rest", {}) | part
+    return {
+        "type": kind,
+        "columns": [names[position] for position in part["columns"]],
+        "constants": {
+            name: measured[name] for name in ("spike", "centre", "scale", "floor", "average") if name in measured
+        },
+        "parameters": theta[site],
+        "statistics": [[sums.pop(0) for _ in range(width)] for sums in statistics],
+    }
+
+
+def _column(column: Json) -> Json:
+    return {name: column[name] for name in ("name", "type", "levels", "missing")}
+
+
+def _from_format_1(stored: Json) -> Json:
+    schema, mixture, optimum, evidence, settings = (
+        _plain(stored[name]) for name in ("schema", "mixture", "optimum", "evidence", "settings")
+    )
+    names = [column["name"] for column in schema["columns"] + schema["covariates"]]
+    statistics = [list(sums) for sums in optimum["statistics"]]
+    membership, *blocks = (
+        _block(part, names, optimum["theta"], statistics) for part in (mixture["membership"], *mixture["families"])
+    )
+    prior = settings["prior"] and {name: value for name, value in settings["prior"].items() if name != "class"}
+    return {
+        "what": stored["what"],
+        "format": 2,
+        "version": stored["version"],
+        "columns": [_column(column) for column in schema["columns"]],
+        "covariates": [_column(column) for column in schema["covariates"]],
+        "frequencies": schema["frequencies"],
+        "weights": schema["weights"],
+        "declared": [_column(column) for column in schema["others"]],
+        "left_out": [{"name": name, "reason": reason} for name, reason in schema["left_out"]],
+        "structure": {"variance": schema["variance"], "correlated": schema["correlated"]},
+        "membership": membership,
+        "blocks": blocks,
+        "summary": {name: evidence[name] for name in ("n", "log_likelihood", "entropy", "proportions")}
+        | {"smaller": list(evidence["smaller"].items())},
+        "search": {name: settings[name] for name in ("starts", "tol", "seed")}
+        | {name: optimum[name] for name in ("objective", "converged", "starts_at_best")}
+        | {"prior": prior, "starts_run": optimum["starts"]},
+    }
+
+
+MIGRATIONS: dict[int, Callable[[Json], Json]] = {1: _from_format_1}
+"""For each older format, the step to the next."""
