@@ -29,7 +29,7 @@ Encoding = Annotated[str | None, option("The file", "An encoding other than Unic
 
 
 def read(file: Path, separator: str | None, **options: Any) -> Any:
-    from bayesmix.table.reading import read_table
+    from bayesmix.io import read_table
 
     return read_table(file, separator="\t" if separator in ("tab", r"\t") else separator, row_numbers=True, **options)
 

@@ -6,7 +6,7 @@ import pandas as pd
 
 from bayesmix.errors import DataError, check_limit
 from bayesmix.files import Location
-from bayesmix.table.reading import delimited, labelled, workbook
+from bayesmix.io import delimited, labelled, workbook
 
 
 def _parquet(path: Path) -> pd.DataFrame:

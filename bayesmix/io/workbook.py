@@ -6,8 +6,8 @@ import pandas as pd
 from python_calamine import CalamineWorkbook
 
 from bayesmix.errors import DataError, listing
+from bayesmix.io.grid import as_table
 from bayesmix.table.cells import as_level
-from bayesmix.table.reading.grid import as_table
 
 
 def _text(cell: object) -> str:

@@ -11,7 +11,7 @@ from bs4 import UnicodeDammit
 from clevercsv import Detector
 
 from bayesmix.errors import DataError
-from bayesmix.table.reading.grid import as_table
+from bayesmix.io.grid import as_table
 
 _SEPARATORS = [",", ";", "\t", "|"]
 _SAMPLE_LINES = 200
