@@ -4,12 +4,14 @@ from typing import Self
 
 import numpy as np
 
+from bayesmix.families import separation
 from bayesmix.families.arrays import IMPOSSIBLE, Array, Parameters, namespace, normalise, pytree, softmax, static
 from bayesmix.families.base import Site
 from bayesmix.families.membership import Membership
 from bayesmix.families.prior import Prior
 
 _MOST_ROWS = 32_768
+_FAR = 5.0  # log-odds that show which way an infinite coefficient is going
 _LONGEST_STEP = 2.0  # in any row's logit: beyond that, Newton's method can cycle
 
 
@@ -133,3 +135,21 @@ class Logit(Membership):
         differences = parameters["coefficients"][..., 1:, :] - parameters["coefficients"][..., :1, :]
         slopes = differences[..., 1:] / self.scale
         return namespace(slopes).concatenate([differences[..., :1] - (slopes @ self.centre)[..., None], slopes], -1)
+
+    def flat_directions(self, parameters: Parameters, values: Array, weights: Array) -> Array:
+        """Those in which the coefficients are infinite for these rows. See `separation`."""
+        coefficients, design = parameters["coefficients"], self.features(values)
+        probabilities = self.probabilities(coefficients, design, np.ones(len(coefficients), bool))[0]
+        return separation.flat_directions(probabilities, design, weights)
+
+    def moved_by(self, flat: Array) -> Array:
+        """Which of the `contrasts` change along some flat directions, and so have no finite estimate."""
+        steps = np.eye(len(flat)).reshape(len(flat), -1, self.width)
+        jacobian = self.contrasts({"coefficients": np.pad(steps, [(0, 0), (1, 0), (0, 0)])}).reshape(len(flat), -1).T
+        return separation.is_moved(jacobian, flat).reshape(-1, self.width)
+
+    def limits(self, parameters: Parameters, infinite: Array) -> Array:
+        """The `contrasts`, with the `infinite` ones as such. One between two clusters that both lack a level is NaN."""
+        contrasts = self.contrasts(parameters)
+        size = np.abs(contrasts) * np.append(1.0, np.maximum(self.scale, 1.0))
+        return np.where(infinite, np.where(size > _FAR, np.copysign(np.inf, contrasts), np.nan), contrasts)
