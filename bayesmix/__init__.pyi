@@ -30,4 +30,4 @@ from .checks.ratio_test import blrt as blrt
 from .checks.structures import compare as compare
 from .estimator import MixedMixture as MixedMixture
 from .fitting.storage.loading import load as load
-from .io import read_table as read_table
+from .io.reading import read_table as read_table

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bayesmix.families.prior import Prior
 from bayesmix.fitting.estimation import fit
-from bayesmix.table.columns import Missing
+from bayesmix.table.declarations import Missing
 
 
 class MixedMixture(ClusterMixin, BaseEstimator):

@@ -17,9 +17,9 @@ from bayesmix.fitting.display import Block, Displayed
 from bayesmix.fitting.estimation import with_rows
 from bayesmix.fitting.origin import Origin
 from bayesmix.fitting.result import Fit
-from bayesmix.table.cells import Cells
-from bayesmix.table.columns import Missing, Reading, as_list, codes_of, read_predictor, require_independent
-from bayesmix.table.schema import Column, require
+from bayesmix.table.columns import Reading, read_external, require_independent
+from bayesmix.table.declarations import Declarations, Missing
+from bayesmix.table.frames import as_list, require
 
 type Rows = dict[str, list[pd.DataFrame]]
 
@@ -166,14 +166,12 @@ def three_step(
     if np.linalg.cond(step.errors) > 1e6:
         raise DataError(f"At K = {fit.k}, some cluster is no row's most probable one. Use fewer clusters.")
 
-    def read(name: Hashable, is_outcome: bool) -> Reading:
-        known = {column.name: column for column in fit.schema.others}
-        declared = known.get(name) or known.get(None) or Column(name, "")
-        cells = Cells(frame[name], declared.missing + codes_of(name, missing))
-        is_binary = is_outcome and len(cells.distinct[1]) == 2
-        return read_predictor(cells, types.get(name) or declared.type or ("categorical" if is_binary else None))
+    declared = Declarations(fit.schema.declared + Declarations.of(frame, types, missing, None).columns)
 
-    predictors, distal = [read(name, False) for name in names[0]], [read(name, True) for name in names[1]]
+    def read(name: Hashable, role: str) -> Reading:
+        return read_external(declared[name], declared[name].cells(frame), fit.rows().frequencies, role)
+
+    predictors, distal = [read(name, "covariate") for name in names[0]], [read(name, "outcome") for name in names[1]]
     parts = {"the covariates": _covariates(step, predictors, method or "ml", level)} if predictors else {}
     parts |= {repr(reading.column.name): _outcome(step, reading, method or "bch", level) for reading in distal}
     tables = {

@@ -46,10 +46,10 @@ def separation(fit: Fit, *, data: object = None) -> pd.Series:
 def unusual_rows(fit: Fit, frame: pd.DataFrame) -> list[str]:
     """Notes on rows to be scored that are empty, or have a value over 10 standard deviations from every cluster."""
     values, notes = fit.schema.encode(frame), []
-    if (empty := np.isnan(values).all(0)).any():
+    if (empty := fit.schema.is_empty(values)).any():
         notes.append(
-            f"Rows {listing(frame.index[empty].tolist())} have none of the model's columns, and get the cluster "
-            "proportions."
+            f"Rows {listing(frame.index[empty].tolist())} have none of the model's columns, and get no cluster: "
+            f"{empty.sum():,} in all."
         )
     far = np.zeros(values.shape, bool)
     for rows in fit.mixture.slices(len(frame), fit.k * len(values)):

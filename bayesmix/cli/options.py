@@ -1,5 +1,6 @@
 """The options that commands share, and how their text is read."""
 
+import csv
 import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -16,8 +17,10 @@ def option(panel: str, text: str, *names: str, metavar: str | None = None) -> An
 
 
 Header = Annotated[
-    int | None, option("The file", "The row of column names, if it is not to be detected.", metavar="ROW")
+    str | None, option("The file", "The row or rows of column names, or 0 if there is none.", metavar="ROWS")
 ]
+Names = Annotated[str | None, option("The file", "The columns' names, with --header 0: a,b,c.", metavar="NAMES")]
+Footer = Annotated[int | None, option("The file", "The number of closing rows that are not data.", metavar="N")]
 Sheet = Annotated[str | None, option("The file", "The sheet of a workbook.", metavar="NAME")]
 Separator = Annotated[
     str | None, option("The file", "The column separator, if it is not to be detected.", metavar="MARK")
@@ -28,10 +31,11 @@ Decimal = Annotated[
 Encoding = Annotated[str | None, option("The file", "An encoding other than Unicode or Windows-1252.", metavar="NAME")]
 
 
-def read(file: Path, separator: str | None, **options: Any) -> Any:
-    from bayesmix.io import read_table
+def read(file: Path, **options: Any) -> Any:
+    """The file's cells as they were written, with the rows numbered as a spreadsheet shows them."""
+    from bayesmix.io.reading import checked_options, read_file
 
-    return read_table(file, separator="\t" if separator in ("tab", r"\t") else separator, row_numbers=True, **options)
+    return read_file(file, checked_options(**options), typed=False, row_numbers=True)
 
 
 def sizes(text: str) -> list[int]:
@@ -47,13 +51,31 @@ def sizes(text: str) -> list[int]:
     return found
 
 
+def _span(text: str, columns: list[str]) -> list[str]:
+    """A column's name, or "q1:q25" for the columns from one to the other in the file's order."""
+    if text in columns:
+        return [text]
+    for colon in re.finditer(":", text):
+        first, last = text[: colon.start()].strip(), text[colon.end() :].strip()
+        if first in columns and last in columns:
+            if columns.index(first) > columns.index(last):
+                raise DataError(f"In the range {text!r}, {last!r} comes before {first!r} in the file.")
+            return columns[columns.index(first) : columns.index(last) + 1]
+    return [text]
+
+
 def names(given: Iterable[str] | None, columns: Collection[str]) -> list[str]:
-    """The columns that options list with commas. A column whose name has a comma takes an option of its own."""
-    return [name for text in given or () for name in ([text] if text in columns else map(str.strip, text.split(",")))]
+    """The columns that options list with commas and ranges. A name that has a comma takes an option of its own."""
+    parts = (part for text in given or () for part in ([text] if text in columns else text.split(",")))
+    return [name for part in parts for name in _span(part if part in columns else part.strip(), list(columns))]
 
 
-def column_types(given: Iterable[str] | None, columns: Collection[str]) -> dict[Any, str]:
-    """From "age=normal,sex=categorical" or "q1,q2=categorical"."""
+def column_types(given: list[str] | None, columns: Collection[str]) -> dict[Any, str] | str:
+    """From "age=normal,sex=categorical" or "q1:q9=categorical", or from a type alone, which is every column's."""
+    from bayesmix.families import FAMILIES
+
+    if given and len(given) == 1 and given[0].casefold() in FAMILIES:
+        return given[0].casefold()
     types: dict[Any, str] = {}
     for text in given or ():
         if not re.fullmatch(r"(.+?=\s*\w+\s*(,|$))+", text):
@@ -63,14 +85,14 @@ def column_types(given: Iterable[str] | None, columns: Collection[str]) -> dict[
     return types
 
 
-def missing_codes(given: Iterable[str] | None, columns: Collection[str]) -> dict[Any, list[str]]:
-    """From "-99,-98" for every column, or "age=999" for one."""
-    codes: dict[Any, list[str]] = {}
+def values_by_column(given: Iterable[str] | None, columns: Collection[str]) -> dict[Any, list[str]]:
+    """From "age=999" or "q1:q5=low,high". Values that name no column, as in "-99,-98", are under None."""
+    values: dict[Any, list[str]] = {}
     for text in given or ():
-        listed, _, values = text.rpartition("=")
-        for name in names([listed], columns) if listed else columns:
-            codes.setdefault(name, []).extend(values.split(","))
-    return codes
+        listed, _, written = text.rpartition("=")
+        for name in [*names([listed], columns)] if listed else [None]:
+            values.setdefault(name, []).extend(next(csv.reader([written], skipinitialspace=True), []))
+    return values
 
 
 def check_output(folder: Path, names: Collection[str], inputs: Iterable[Path | None]) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import bayesmix as bm
-from bayesmix.cli.options import Decimal, Encoding, Header, Separator, Sheet, check_output, read
+from bayesmix.cli.options import Decimal, Encoding, Footer, Header, Names, Separator, Sheet, check_output, read
 from bayesmix.files import write_text
 
 
@@ -16,6 +16,8 @@ def predict(
     file: Annotated[Path, typer.Argument(help="The rows to score. They need the model's columns.")],
     out: Annotated[Path | None, typer.Option(help="The CSV file to write. By default it is printed.")] = None,
     header: Header = None,
+    names: Names = None,
+    footer: Footer = None,
     sheet: Sheet = None,
     separator: Separator = None,
     decimal: Decimal = None,
@@ -28,7 +30,17 @@ def predict(
 
     if out is not None:
         check_output(out.parent, [out.name], inputs=[model, file])
-    fit, frame = bm.load(model), read(file, separator, header=header, sheet=sheet, decimal=decimal, encoding=encoding)
+    fit = bm.load(model)
+    frame = read(
+        file,
+        header=header,
+        names=names,
+        footer=footer,
+        sheet=sheet,
+        separator=separator,
+        decimal=decimal,
+        encoding=encoding,
+    )
     text = to_csv(with_clusters(fit, frame), index=False)
     for note in [*frame.attrs.get("notes", []), *unusual_rows(fit, frame)]:
         print(note, file=sys.stderr)

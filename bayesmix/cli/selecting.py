@@ -18,7 +18,8 @@ _further = partial(given.option, "Further analyses")
 
 def select(
     file: Annotated[
-        Path | None, typer.Argument(help="A CSV, TSV, Excel, SPSS, Stata or Parquet file. Without one, the penguins.")
+        Path | None,
+        typer.Argument(help="A CSV, TSV, Excel, SPSS, Stata, SAS or Parquet file. Without one, the penguins."),
     ] = None,
     k: Annotated[
         str, typer.Option("--k", metavar="RANGE", help="The numbers of clusters to try: 1-8, or 2,4-6.")
@@ -30,7 +31,7 @@ def select(
         str, typer.Option(metavar="NAME", help="What chooses K: BIC, AIC3, ICL-BIC, SABIC and so on.")
     ] = "BIC",
     columns: Annotated[
-        list[str] | None, _columns("Those to model: a,b,c. By default all but identifiers, dates and free text.")
+        list[str] | None, _columns("Those to model: a,b,q1:q25. By default all but identifiers, dates and free text.")
     ] = None,
     exclude: Annotated[list[str] | None, _columns("Those to leave out.")] = None,
     types: Annotated[
@@ -38,6 +39,10 @@ def select(
     ] = None,
     missing: Annotated[
         list[str] | None, _columns("Codes that mean missing: -99,-98 or age=999.", metavar="CODES")
+    ] = None,
+    levels: Annotated[
+        list[str] | None,
+        _columns("The order of levels: q1:q5=low,mid,high. It also keeps NA.", metavar="COLUMN=LEVELS"),
     ] = None,
     frequencies: Annotated[str | None, _columns("How many times each row counts.", metavar="COLUMN")] = None,
     weights: Annotated[str | None, _columns("Survey weights.", metavar="COLUMN")] = None,
@@ -70,6 +75,8 @@ def select(
         str | None, _further("By default ML for predictors and BCH for outcomes.", metavar="bch|ml")
     ] = None,
     header: given.Header = None,
+    names: given.Names = None,
+    footer: given.Footer = None,
     sheet: given.Sheet = None,
     separator: given.Separator = None,
     decimal: given.Decimal = None,
@@ -78,24 +85,23 @@ def select(
     """Choose the number of clusters in a file, and write a report, the tables and the model."""
     bm.keep_compiled_code()
     from bayesmix.progress import progress_bar
-    from bayesmix.table.schema import require
+    from bayesmix.table.frames import require
 
     ks, out = given.sizes(k), out or Path(f"{file.stem if file else 'penguins'}-clusters")
     _check_folder(out, file)
-    frame = (
-        given.read(file, separator, header=header, sheet=sheet, decimal=decimal, encoding=encoding)
-        if file
-        else bm.datasets.penguins()
-    )
+    layout = {"header": header, "names": names, "footer": footer, "sheet": sheet, "separator": separator}
+    frame = given.read(file, **layout, decimal=decimal, encoding=encoding) if file else bm.datasets.penguins()
     listed = partial(given.names, columns=frame.columns)
     external = [*listed(predictors), *listed(outcomes)]
     require(frame, [*listed(exclude), *external], "named in an option")
-    kinds, codes = given.column_types(types, frame.columns), given.missing_codes(missing, frame.columns)
+    if correction and not external:
+        raise bm.DataError("--correction is for a three-step analysis. Name its --predictors or --outcomes.")
     described: dict[str, Any] = {
         "columns": listed(columns) or None,
         "exclude": [*listed(exclude), *external],
-        "types": kinds,
-        "missing": codes,
+        "types": given.column_types(types, frame.columns),
+        "missing": given.values_by_column(missing, frame.columns),
+        "levels": given.values_by_column(levels, frame.columns),
         "frequencies": frequencies,
         "weights": weights,
         "covariates": listed(covariates),

@@ -1,6 +1,6 @@
 """`fit` and `select`: maximum likelihood and MAP."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from itertools import islice
 from typing import Unpack
@@ -9,6 +9,7 @@ import numpy as np
 
 from bayesmix.errors import LIMITS, DataError, check_limit, check_whole
 from bayesmix.families.arrays import entropy
+from bayesmix.families.logit import Logit
 from bayesmix.families.mixture import Theta
 from bayesmix.families.prior import Prior
 from bayesmix.fitting.criteria import Evidence, criterion_named
@@ -18,10 +19,10 @@ from bayesmix.fitting.settings import Settings, checked
 from bayesmix.inference.queue import Task, complete
 from bayesmix.inference.runtime import in_threads
 from bayesmix.inference.search import find_optima
-from bayesmix.table.columns import Missing
+from bayesmix.table.declarations import Levels, Missing, Types
+from bayesmix.table.frames import as_frame
 from bayesmix.table.prepare import Groups, TableOptions, prepare, reread
 from bayesmix.table.rows import Table
-from bayesmix.table.schema import as_frame
 from bayesmix.table.weights import PerRow
 
 
@@ -32,8 +33,9 @@ def select(
     criterion: str = "BIC",
     columns: Iterable[Hashable] | None = None,
     exclude: Iterable[Hashable] | None = None,
-    types: Mapping[Hashable, str] | None = None,
+    types: Types | str = None,
     missing: Missing = None,
+    levels: Levels = None,
     frequencies: PerRow = None,
     weights: PerRow = None,
     variance: str = "varying",
@@ -53,8 +55,10 @@ def select(
         columns: The columns to model. By default, all but identifiers, dates and free text.
         exclude: Columns to leave out, such as a known grouping or an outcome.
         types: The type of some columns, as in `{"age": "normal"}`: "normal", "categorical", "poisson" or
-            "hurdle". The rest are inferred.
-        missing: Codes that mean missing: a list, or a dict by column.
+            "hurdle". The rest are inferred. One type alone is that of every modelled column.
+        missing: Codes or value labels that mean missing: a list, or a dict by column, with None for every column.
+        levels: The order of some columns' levels, as in `{"pain": ["none", "mild", "severe"]}`. Levels that are not
+            named follow. A named level is never read as missing, so this also keeps an answer such as "NA".
         frequencies: A column name or an array of counts. The result is that of repeating the rows.
         weights: A column name or an array of survey weights. They are rescaled to add up to Kish's
             effective size, which is the n of every criterion.
@@ -79,6 +83,7 @@ def select(
         exclude=exclude,
         types=types,
         missing=missing,
+        levels=levels,
         frequencies=frequencies,
         weights=weights,
         variance=variance,
@@ -119,7 +124,7 @@ def with_rows(fit: Fit, data: object) -> Fit:
     if fit.table and len(frame := as_frame(data)) == len(fit.table.frame):  # its weights may have been an array
         values = fit.schema.encode(frame.iloc[fit.table.positions])
         if np.array_equal(values, fit.table.values, equal_nan=True):
-            return replace(fit, table=replace(fit.table, _frame=frame.copy(deep=False)))
+            return replace(fit, table=replace(fit.table, _frame=frame))
     table = reread(data, fit.schema, fit.mixture)
     if not np.isclose(_totals(table, [fit.theta])[0, 0], fit.log_likelihood, 1e-7, 1e-4):
         raise DataError(
@@ -170,11 +175,23 @@ def sweep(table: Table, ks: list[int], settings: Settings, criterion: str = "BIC
         smaller = {j: fit.log_likelihood for j, fit in fits.items()}
         p, r = mixture.n_parameters(k), mixture.per_cluster
         evidence = Evidence(float(log_likelihood), table.n, p, r, float(doubt), proportions, smaller)
-        fits[k] = Fit(table.schema, mixture, optimum, evidence, settings, table)
+        fits[k] = Fit(
+            table.schema, mixture, optimum, evidence, settings, table, _infinite(table, optimum.theta, settings)
+        )
         penalties[k] = float(mixture.tiny_penalty(optimum.statistics, np.ones(k, bool), table.n))
     if 1 not in fits or not any(k in fits for k in ks):
         raise DataError(next(iter(failures.values())))
     return Selection({k: fits[k] for k in ks if k in fits}, criterion, failures, penalties)
+
+
+def _infinite(table: Table, theta: Theta, settings: Settings) -> np.ndarray:
+    """Which coefficients of the covariates have run off to infinity. A prior keeps them all finite."""
+    logit, own = table.mixture.membership, theta["membership"]
+    if not isinstance(logit, Logit):
+        return np.zeros((0, 0), bool)
+    if settings.prior or len(own["coefficients"]) == 1:
+        return np.zeros(logit.contrasts(own).shape, bool)
+    return logit.moved_by(logit.flat_directions(own, *table.distinct))
 
 
 def _totals(table: Table, thetas: list[Theta]) -> np.ndarray:

@@ -20,9 +20,11 @@ from bayesmix.fitting.origin import Origin
 from bayesmix.fitting.settings import Settings
 from bayesmix.fitting.storage.writing import save
 from bayesmix.inference.search import Optimum
+from bayesmix.table.frames import as_frame
+from bayesmix.table.levels import as_level
 from bayesmix.table.prepare import reread
 from bayesmix.table.rows import Table
-from bayesmix.table.schema import Schema, as_frame
+from bayesmix.table.schema import Schema
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,6 +37,7 @@ class Fit(Displayed):
     evidence: Evidence
     settings: Settings
     table: Table | None
+    infinite: np.ndarray  # which coefficients (clusters - 1, terms) have no finite estimate; empty without covariates
 
     @property
     def k(self) -> int:
@@ -102,10 +105,13 @@ class Fit(Displayed):
 
     @property
     def coefficients(self) -> pd.DataFrame:
-        """With covariates: each term's effect on the log-odds of a cluster against cluster 1."""
+        """With covariates: each term's effect on the log-odds of a cluster against cluster 1.
+
+        Where a cluster has no rows with some level, the estimate is infinite, or NaN if cluster 1 has none either.
+        """
         if not isinstance(self.mixture.membership, Logit):
             raise DataError("This model has no covariates. Name some in `covariates`, or use `three_step`.")
-        contrasts = self.mixture.membership.contrasts(self.theta["membership"])
+        contrasts = self.mixture.membership.limits(self.theta["membership"], self.infinite)
         return pd.DataFrame(contrasts.T, pd.Index(self.schema.terms, name="term"), self.clusters[1:])
 
     @property
@@ -135,7 +141,13 @@ class Fit(Displayed):
     @property
     def notes(self) -> list[str]:
         """What to know before trusting this fit, in words."""
-        notes = list(self.table.notes) if self.table else []
+        notes = [*self.table.notes, *self.table.repetitions] if self.table else []
+        for entry in self.mixture.entries():
+            if entry.at is not None:
+                notes.append(
+                    f"Column {self.schema.columns[entry.column].name!r} has a heap at {as_level(entry.at)}, so it is a "
+                    f"hurdle: its mean and sd are of the values other than {as_level(entry.at)}."
+                )
         if not self.identified:
             notes.append(
                 f"With {self.k} clusters the model is not identified: other profiles fit exactly as well. "
@@ -147,6 +159,11 @@ class Fit(Displayed):
                     f"At K = {self.k}, cluster {cluster} has no rows with {listing(names)}, so its profile is "
                     "blank there."
                 )
+        if self.infinite.any():
+            notes.append(
+                f"At K = {self.k}, some coefficients of {listing(compress(self.schema.terms, self.infinite.any(0)))} "
+                "are infinite: a cluster has no rows with such values. Merge rare levels, or give a `prior`."
+            )
         if self.floored_columns:
             notes.append(
                 f"At K = {self.k}, a cluster sits on tied or single values of {listing(self.floored_columns)}, and its "
@@ -184,16 +201,22 @@ class Fit(Displayed):
         frame = self.rows().frame if data is None else as_frame(data)
         return frame, self.schema.encode(frame, strict=not (self.table and frame.equals(self.table.frame)))
 
-    def predict_proba(self, data: object = None) -> pd.DataFrame:
-        """Each row's probability of each cluster. `data` defaults to the table that was fitted."""
+    def classify(self, data: object = None) -> tuple[pd.Series, pd.DataFrame]:
+        """The results of `predict` and `predict_proba`, from one pass over the rows."""
         frame, values = self._read(data)
         responsibilities = self.mixture.responsibilities(self.theta, values)
-        return pd.DataFrame(responsibilities.T, frame.index, self.clusters, copy=False)
+        clusters = pd.Series(responsibilities.argmax(0) + 1, frame.index, name="cluster")
+        if (empty := self.schema.is_empty(values)).any():
+            clusters = clusters.astype("Int64").mask(empty)
+        return clusters, pd.DataFrame(responsibilities.T, frame.index, self.clusters, copy=False)
+
+    def predict_proba(self, data: object = None) -> pd.DataFrame:
+        """Each row's probability of each cluster. `data` defaults to the table that was fitted."""
+        return self.classify(data)[1]
 
     def predict(self, data: object = None) -> pd.Series:
-        """Each row's most probable cluster."""
-        probabilities = self.predict_proba(data)
-        return pd.Series(probabilities.to_numpy().argmax(1) + 1, probabilities.index, name="cluster")
+        """Each row's most probable cluster. A row with every modelled cell missing has none, and gets NA."""
+        return self.classify(data)[0]
 
     def impute(self, data: object = None, *, draw: bool = False, seed: int = 0) -> pd.DataFrame:
         """A copy of a table with the missing cells of the modelled columns filled, given each row's other cells.
@@ -226,7 +249,7 @@ class Fit(Displayed):
 
     def save(self, path: Location) -> None:
         """Write the model as JSON, for `bm.load`. The file holds none of the table's rows."""
-        save(path, self.schema, self.mixture, self.optimum, self.evidence, self.settings)
+        save(path, self.schema, self.mixture, self.optimum, self.evidence, self.settings, self.infinite)
 
     def blocks(self) -> list[Block]:
         method = "maximum likelihood" if self.settings.prior is None else "MAP"

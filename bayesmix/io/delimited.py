@@ -3,6 +3,8 @@
 import csv
 import io
 import re
+from collections import Counter
+from collections.abc import Iterator
 from itertools import batched, zip_longest
 from pathlib import Path
 
@@ -11,15 +13,29 @@ from bs4 import UnicodeDammit
 from clevercsv import Detector
 
 from bayesmix.errors import DataError
-from bayesmix.io.grid import as_table
+from bayesmix.io.contents import Contents, Options, windows_1252_notes
+from bayesmix.io.grid import find_table
+
+OPTIONS = ("header", "names", "footer", "separator", "decimal", "encoding")
 
 _SEPARATORS = [",", ";", "\t", "|"]
 _SAMPLE_LINES = 200
 
 
-def _sniff(text: str) -> str:
-    lines = [line for line in text[:200_000].splitlines()[:_SAMPLE_LINES] if line.strip()]
-    if lines and not set(lines[0]) & {*_SEPARATORS} and all(re.fullmatch(r"-?\d+(,\d+)?", line) for line in lines[1:]):
+def _text(path: Path, encoding: str | None) -> tuple[str, list[str]]:
+    if encoding:
+        return path.read_bytes().decode(encoding), []
+    decoded = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"])
+    text, used = decoded.unicode_markup, decoded.original_encoding or ""
+    if not text or "\0" in text:
+        raise DataError(f"{path.name} is empty, or is not text. `help(bm.read_table)` lists the formats.")
+    if not used.startswith(("utf", "cp1252")) or decoded.contains_replacement_characters:
+        raise DataError(f"{path.name} is neither valid UTF-8 nor Windows-1252. Name its `encoding`, such as gbk.")
+    return text, windows_1252_notes(text.splitlines(), path.name) if used == "cp1252" else []
+
+
+def _sniff(lines: list[str], has_header: bool) -> str:
+    if not set(lines[0]) & {*_SEPARATORS} and all(re.fullmatch(r"-?\d+(,\d+)?", line) for line in lines[1:]):
         return ";"  # one column, perhaps with decimal commas
     likely = [mark for mark in _SEPARATORS if sum(mark in line for line in lines) > len(lines) / 2]
     if len(likely) > 1:
@@ -27,38 +43,57 @@ def _sniff(text: str) -> str:
         if dialect is None or not dialect.delimiter:
             raise DataError(f"The columns may be separated by {' or '.join(map(repr, likely))}. Name the `separator`.")
         return dialect.delimiter
-    return likely[0] if likely else ","
+    if likely or sum(bool(re.search(r"\d +[-.*\d]", line)) for line in lines) <= len(lines) / 2:
+        return likely[0] if likely else ","
+    if has_header and len(lines[0].split()) > 1:
+        raise DataError(
+            "The columns seem to be separated by spaces. Pass ' ' as the `separator`, or if the file has no header, "
+            "0 as the `header` and the columns' `names`."
+        )
+    return "," if has_header else " "
+
+
+def _rows(lines: list[str], separator: str, width: int) -> Iterator[list[str]]:
+    """The rows of cells. A quotation mark may not join lines that are each a whole row.
+
+    Programs that write tabs seldom quote, so there such a mark is part of its cell.
+    """
+
+    def is_whole_row(line: str) -> bool:
+        return line.count(separator) + 1 >= width > 1
+
+    done = 0
+    while done < len(lines):
+        start, remaining = done, (lines[number] for number in range(done, len(lines)))
+        reader = csv.reader(remaining, delimiter=separator, skipinitialspace=True, strict=True)
+        try:
+            for row in reader:
+                end = start + reader.line_num
+                if end > done + 1 and all(map(is_whole_row, filter(str.strip, lines[done:end]))):
+                    raise csv.Error(f"it would join lines {done + 1} to {end}")
+                yield row
+                done = end
+        except csv.Error as error:
+            if separator != "\t":
+                raise DataError(f"Line {done + 1} has a stray or unclosed quotation mark: {error}.") from None
+            yield lines[done].rstrip("\r\n").split(separator)
+            done += 1
 
 
 def _padded(rows: tuple[list[str], ...]) -> pd.DataFrame:
     return pd.DataFrame(dict(enumerate(zip_longest(*rows))), range(len(rows)), dtype=str)
 
 
-def read(
-    path: Path, header: int | None, separator: str | None, decimal: str | None, encoding: str | None
-) -> pd.DataFrame:
-    raw = path.read_bytes()
-    text = raw.decode(encoding) if encoding else UnicodeDammit(raw, user_encodings=["utf-8", "cp1252"]).unicode_markup
-    if not text or "\0" in text:
-        raise DataError(
-            f"{path.name} is empty, or is not text. The formats are CSV, TSV, Excel, SPSS, Stata and Parquet."
-        )
-    text = text.removeprefix("\ufeff")
+def read(path: Path, options: Options) -> Contents:
+    text, notes = _text(path, options.encoding)
+    text, separator = text.removeprefix("\ufeff"), options.separator
     if hint := re.match(r'"?sep=(.)"?(?=[\r\n])', text):  # Excel's convention
         separator, text = separator or hint[1], text[hint.end() :]
-    separator = separator or _sniff(text)
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True)
-    try:
-        grid = pd.concat((_padded(rows) for rows in batched(reader, 50_000)), ignore_index=True)
-    except csv.Error as error:
-        raise DataError(
-            f"{path.name} has a stray or unclosed quotation mark at or before line {reader.line_num}: {error}."
-        ) from None
-    table = as_table(grid, header, decimal, usual={",": ".", ";": None}.get(separator, ""))
-    if (
-        table.shape[1] == 1
-        and len(str(table.columns[0]).split()) > 1
-        and table.iloc[:, 0].astype(str).str.contains(r"\d\s+\d").mean() > 0.5
-    ):
-        raise DataError(f"The columns of {path.name} seem to be separated by spaces. Pass ' ' as the `separator`.")
-    return table
+    lines = io.StringIO(text, newline="").readlines()
+    if not (sample := [line.strip("\r\n") for line in lines[: 5 * _SAMPLE_LINES] if line.strip()][:_SAMPLE_LINES]):
+        raise DataError(f"{path.name} is empty.")
+    separator = separator or _sniff(sample, has_header=options.header != ())
+    width = Counter(len(next(csv.reader([line], delimiter=separator))) for line in sample).most_common(1)[0][0]
+    grid = pd.concat(map(_padded, batched(_rows(lines, separator, width), 50_000)), ignore_index=True)
+    table = find_table(grid.set_axis(grid.index + 1), options, separator)
+    return table._replace(notes=notes + table.notes)

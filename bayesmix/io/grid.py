@@ -1,157 +1,149 @@
-"""Finds the table in a sheet of text cells: its header, its rows of data, and its numbers."""
+"""Finds the table in a sheet of cells: its header, its rows of data, and its decimal mark."""
 
-import numpy as np
+from collections.abc import Callable, Hashable, Iterable
+
 import pandas as pd
 
 from bayesmix.errors import DataError, listing
+from bayesmix.io.contents import Contents, Options
+from bayesmix.io.footer import find_footer
+from bayesmix.io.header import Head, Header, find_header
 from bayesmix.table import numbers
-from bayesmix.table.cells import BLANKS, NUMERIC_BLANKS
+from bayesmix.table.numbers import Marks
+from bayesmix.table.source import Written
+
+type Range = tuple[tuple[int, int], tuple[int, int]]
+"""The first and the last cell of a merged range, each as its row's number and its column's position."""
 
 _HEAD = 200  # rows searched for the header
-_TOTAL = r"(grand |sub)?(totals?|sum|mean|average|summe|gesamt|totaal|totale|moyenne)\W*"
-_NUMBER = r"[-+(\u2212$€£]*\s*\d[\d\s.,']*([eE][-+]?\d+)?[\s%)€]*"
+_SAMPLE_CELLS = 100_000  # cells searched for the decimal mark
 
 
-def _matches(cells: pd.DataFrame, pattern: str) -> pd.DataFrame:
-    return cells.apply(lambda column: column.str.fullmatch(pattern, case=False))
+def _by_column(grid: pd.DataFrame, function: Callable[[pd.Series], pd.Series]) -> pd.DataFrame:
+    return pd.DataFrame({position: function(column) for position, column in grid.items()})
 
 
-def _find_header(head: pd.DataFrame) -> int:
-    """The position of the first row that spans the table, unless a fuller row of names follows it."""
-    filled, numeric = (head != "").to_numpy(), _matches(head, _NUMBER).to_numpy()
-    # A name does not recur in its column, except where the whole header does.
-    distinct = head.drop_duplicates()
-    recurs = distinct.apply(lambda column: column.duplicated(keep=False)).reindex(head.index, fill_value=True)
-    widths, like_data = filled.sum(1), ((numeric | recurs.to_numpy()) & filled).sum(1)
-    header = np.flatnonzero(widths > widths.max() / 2)[0]
-    fullest = widths.argmax()
-    if widths[header] + (not filled[header, 0]) < widths[fullest] and not like_data[fullest]:
-        header = fullest
-    steps = np.diff(pd.to_numeric(head.iloc[header][numeric[header]], errors="coerce").to_numpy(float))
-    counts_up = len(steps) > 1 and (steps == 1).all()  # numbered columns and years make a header too
-    if like_data[header] > widths[header] / 2 and not counts_up:
-        raise DataError(
-            f"Row {head.index[header]} looks like data, not column names: {listing(head.iloc[header])}. "
-            "Add a header row above it, or if these are the names, give its number as `header`."
-        )
-    return int(header)
+def _without_guards(column: pd.Series) -> pd.Series:
+    """Without the apostrophes that keep a spreadsheet from running text as a formula."""
+    if column.dtype != "str" or not column.str.startswith("'").any():
+        return column
+    return column.str.replace(r"^'(\s*[=+\-@]|[\t\r])", r"\1", regex=True)
 
 
-def _names(header: pd.Series) -> list[str]:
-    names = [" ".join(name.split()) or f"Unnamed {position + 1}" for position, name in header.items()]
-    if repeated := pd.Index(names)[pd.Index(names).duplicated()].unique().tolist():
-        raise DataError(
-            f"The header in row {header.name} has {listing(repeated)} more than once. Rename those columns."
-        )
-    return names
-
-
-def _asides(body: pd.DataFrame) -> dict[int, str]:
-    """The rows under the header that are not data, and what each is."""
-    asides = {}
-    head = body.head(_HEAD)
-    numeric, filled = _matches(head, _NUMBER), ~head.apply(lambda column: column.str.lower().isin(BLANKS))
-    of_numbers = (numeric == filled)[2:].all() & numeric[2:].any()
-    # A further header has words where the column has numbers, or words of its own where the column's labels recur.
-    of_labels = ~of_numbers & (head[2:].nunique() <= len(head) / 5)
-    own_words = (
-        filled & ~numeric & (of_numbers | (of_labels & ~head.apply(lambda column: column.duplicated(keep=False))))
-    )
-    for row in head.index[:2]:
-        if own_words.loc[row].sum() < 2 or (filled & ~own_words).loc[row, of_numbers | of_labels].mean() > 1 / 3:
+def _rows_where_all(text: pd.DataFrame, test: Callable[[pd.Series], pd.Series]) -> pd.Index:
+    """The rows whose every cell passes a test. Few do, so each column is asked only about those that are left."""
+    rows = text.index
+    for _, column in text.items():
+        if (rows := rows[test(column[rows])]).empty:
             break
-        asides[row] = "a further header"
-    for row, cells in body.tail(10)[::-1].iterrows():
-        written = cells[cells != ""]
-        is_new = (body[written.index[0]] == written.iloc[0]).sum() == 1
-        if is_new and written.head(1).str.fullmatch(_TOTAL, case=False).all():
-            asides[row] = "a total"
-        elif (
-            is_new
-            and len(written) == 1 < body.shape[1]
-            and " " in written.iloc[0]
-            and written.index[0] == body.columns[0]
-        ):
-            asides[row] = "a footnote"
-        else:
-            break
-    return asides
+    return rows
 
 
-def _check_widths(grid: pd.DataFrame, header: int, rows: pd.Index) -> None:
+def _check_widths(grid: pd.DataFrame, first: int, rows: pd.Index) -> None:
     """Refuse rows of a text file that have lost or gained a separator, since their cells may have shifted."""
-    written = grid.loc[header].fillna("").str.strip() != ""
-    short = grid.loc[rows, written[written].index[-1]].isna()
-    beyond = grid.loc[rows, grid.loc[header].isna()].fillna("")
+    top = grid.loc[first]
+    short = grid.loc[rows, top[top.fillna("").str.strip() != ""].index[-1]].isna()
+    beyond = grid.loc[rows, top.isna()].fillna("")
     long = (beyond != "").any(axis=1) if beyond.shape[1] else short & False
     for fault, where in (("fewer", short), ("more", long)):
         if where.any():
             raise DataError(
-                f"Rows {listing(rows[where])} have {fault} cells than the header in row {header}. Look there for a "
-                "lost separator, or for one inside a cell that is not in quotation marks."
+                f"Rows {listing(rows[where])} have {fault} cells than row {first}. Look there for a lost separator, "
+                "or for one inside a cell that is not in quotation marks."
             )
 
 
-def _typed(column: pd.Series, decimal: str | None) -> pd.Series:
-    """Numbers if every cell is one, and otherwise the text, with NaN for a missing cell."""
-    codes, found = pd.factorize(column.mask(column.str.lower().isin(BLANKS)))
-    distinct = pd.Series(found, dtype=str)
-    values = numbers.parse(distinct, column.name, decimal)
-    # Leading zeros and more digits than a float holds mark codes, which must be given back as they were.
-    is_code = distinct.str.fullmatch(r"0\d+|\+\d{7,}|\d{16,}").any()
-    if not is_code and (~np.isnan(values) | distinct.isin(NUMERIC_BLANKS)).all():
-        whole = (codes >= 0).all() and (values % 1 == 0).all() and (np.abs(values) < 2**53).all()
-        return pd.Series(np.append(values, np.nan)[codes], column.index).astype(int if whole else float)
-    if not is_code and decimal and np.isfinite(values).mean() > 0.5:  # the file's decimal mark is known only here
-        marked = np.isfinite(values) & distinct.str.contains("[.,]")
-        distinct = distinct.mask(marked, pd.Series(values).map("{:.15g}".format))
-    return pd.Series(distinct.array.take(codes, allow_fill=True), column.index)
+def _marks(body: pd.DataFrame, decimal: str | None, separator: str | None) -> Marks:
+    """The decimal mark that the user gave, or that the sheet's text shows, or that its format usually has."""
+    if decimal:
+        return Marks(decimal, "the user")
+    custom = Marks("." if separator == "," else None, doubts_point=separator == ";")
+    head = body.head(max(_SAMPLE_CELLS // body.shape[1], 20))
+    cells = pd.Series(head.to_numpy(object).ravel(), dtype=object, index=list(head.columns) * len(head))
+    cells = cells[[isinstance(cell, str) and cell != "" for cell in cells]].astype(str).str.strip()
+    cells = cells[(numbers.is_number(cells).groupby(level=0).transform("mean") > 0.5).to_numpy()]
+    with_commas = [] if separator == ";" else cells.index[cells.str.contains(",")].unique()
+    lists = [position for position in with_commas if numbers.is_option_list(cells.loc[[position]], custom)]
+    shown = numbers.marks_shown(cells.drop(lists).reset_index(drop=True))
+    if separator == "," and "." in shown:
+        return Marks(".", "the file")
+    return Marks(shown.pop(), "the file") if len(shown) == 1 else custom
 
 
-def _decimal_mark(body: pd.DataFrame, usual: str | None) -> str | None:
-    """The one mark that the sheet's numbers show, or else the usual one for its format."""
-    head = body.head(10 * _HEAD)
-    numeric = head.loc[:, _matches(head, _NUMBER).sum() > (head != "").sum() / 2]
-    cells = pd.Series(numeric.to_numpy().ravel(), dtype=str)
-    marks = numbers.decimal_marks(cells)
-    if len(marks) == 1:
-        return marks.pop()
-    if usual is None and not marks and len(unclear := cells[cells.str.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}")]):
-        raise DataError(
-            f"The point in {listing(unclear, 3)} may mark decimals or thousands. Say which mark is the `decimal` one."
+def _header(text: pd.DataFrame, given: tuple[int, ...] | None) -> tuple[Header, pd.Index, pd.Index]:
+    """The header, the numbers of its rows, and those of the titles above it."""
+    if empty := [row for row in given or () if row not in text.index]:
+        raise DataError(f"Row {empty[0]} is empty, so it cannot be the `header`.")
+    start = text.index.get_loc(given[0]) if given else 0
+    head = Head(text.iloc[start : start + _HEAD])
+    header = find_header(head, None if given is None else [head.cells.index.get_loc(row) for row in given])
+    rows = head.cells.index[header.rows]
+    return header, rows, text.index[text.index < min(rows, default=0)]
+
+
+def _header_again(body: pd.DataFrame, header: pd.DataFrame) -> list[int]:
+    """The rows that repeat the header, as joined files have. Some name must be no value of its column."""
+    again = []
+    for _, names in header.iterrows():
+        rows = _rows_where_all(body, lambda column, names=names: column == names[column.name])  # type: ignore[misc]
+        words = names[~numbers.is_number(names.astype(str)) & (names != "")] if len(rows) else names[:0]
+        again += list(rows) if any((body[j] == word).sum() == len(rows) for j, word in words.items()) else []
+    return again
+
+
+def _names(header: Header, used: list[int], given: tuple[str, ...] | None) -> list[str]:
+    if given is not None and len(given) != len(used):
+        raise DataError(f"`names` has {len(given)} names, and the file has {len(used)} columns.")
+    names = list(given or (header.names[position] or f"Unnamed {position + 1}" for position in used))
+    if repeated := pd.Index(names)[pd.Index(names).duplicated()].unique().tolist():
+        raise DataError(f"The header has {listing(repeated)} more than once. Rename those columns.")
+    return names
+
+
+def _fill(cells: pd.DataFrame, merged: Iterable[Range]) -> None:
+    for (top, left), (bottom, right) in merged:
+        if top in cells.index and left in cells.columns:
+            cells.loc[top:bottom, left:right] = cells.loc[top, left]
+
+
+def _notes(asides: dict[int, str], empty: int) -> list[str]:
+    passed = [f"row {row} ({what})" for row, what in sorted(asides.items())[:10]]
+    passed += [f"{len(asides) - 10:,} more such rows"] if len(asides) > 10 else []
+    passed += [f"{empty:,} empty among the rows of data"] if empty else []
+    return [f"Passed over in the file: {'; '.join(passed)}."] if passed else []
+
+
+def find_table(grid: pd.DataFrame, options: Options, separator: str | None, merged: Iterable[Range] = ()) -> Contents:
+    """The table in a grid indexed by row number. NaN is a cell that a row lacks. A workbook has no separator."""
+    grid = _by_column(grid, _without_guards)
+    text = _by_column(grid, lambda column: column.fillna("").astype(str).str.strip())
+    empty = _rows_where_all(text, lambda column: column.str.fullmatch(r"([-=_*:]{3,})?"))
+    if len(text := text.drop(empty)) < (1 if options.header == () else 2):
+        raise DataError("The file has no rows of data under a header.")
+
+    header, header_rows, titles = _header(text, options.header)
+    asides = dict.fromkeys(titles, "a title") | dict.fromkeys(header_rows[1:], "a further header")
+    body = text.loc[max(header_rows, default=0) + 1 :]
+    asides |= dict.fromkeys(again := _header_again(body, text.loc[header_rows]), "the header again")
+    if (body := body.drop(again)).empty or len(body) <= (options.footer or 0):
+        raise DataError("The file has no rows of data under a header.")
+    marks = _marks(grid.loc[body.index[:_SAMPLE_CELLS]], options.decimal, separator)
+    if options.footer is None:
+        footer = find_footer(body, marks, grid.iloc[:, min(1, grid.shape[1] - 1)].isna())
+    else:
+        footer = dict.fromkeys(body.index[len(body) - options.footer :], "the footer")
+    rows = body.index[: len(body) - len(footer)]
+    if separator:
+        _check_widths(
+            grid, header_rows[-1 if header.under_question.any() else 0] if len(header_rows) else rows[0], rows
         )
-    return usual or None
 
-
-def as_table(grid: pd.DataFrame, header_row: int | None, decimal: str | None, usual: str | None) -> pd.DataFrame:
-    """The table in a grid of text, indexed by row number from 1. NaN in the grid is a cell that a row lacks.
-
-    `usual` is the format's customary decimal mark: "" if a point is a decimal but a comma is unclear, and None
-    if both are unclear.
-    """
-    grid = grid.set_axis(grid.index + 1)
-    # The apostrophe is the one that keeps a spreadsheet from running text as a formula.
-    cells = grid.fillna("").apply(lambda column: column.str.strip().str.replace(r"^'([=+\-@])", r"\1", regex=True))
-    if not cells.empty:
-        cells = cells[~_matches(cells, r"([-=_*:]{3,})?").all(axis=1)]
-    if len(cells) < 2:
-        raise DataError("The file has no rows of data under a header.")
-    if header_row is not None and header_row not in cells.index:
-        raise DataError(f"Row {header_row} is empty, so it cannot be the `header`.")
-    position = _find_header(cells.head(_HEAD)) if header_row is None else cells.index.get_loc(header_row)
-    header, body = cells.iloc[position], cells.iloc[position + 1 :]
-    asides = dict.fromkeys(cells.index[:position], "a title")
-    asides |= dict.fromkeys(body.index[(body == header).all(axis=1)], "the header again")
-    asides |= _asides(body.drop(list(asides), errors="ignore"))
-    body = body.drop(list(asides), errors="ignore")
-    if body.empty:
-        raise DataError("The file has no rows of data under a header.")
-    _check_widths(grid, header.name, body.index)
-
-    used = (header != "") | (body != "").any()
-    body = body.loc[:, used].set_axis(_names(header[used]), axis=1)
-    mark = decimal or _decimal_mark(body, usual)
-    table = pd.DataFrame({name: _typed(body[name], mark) for name in body})
-    skipped = "; ".join(f"row {row} ({what})" for row, what in sorted(asides.items())[:10])
-    table.attrs["notes"] = [f"Passed over in the file: {skipped}."] if asides else []
-    return table
+    is_named = [bool(name) and len(header_rows) > 0 for name in header.names]
+    used = [j for j in grid.columns if is_named[j] or (body[j].iloc[: len(rows)] != "").any()]
+    cells = grid.loc[rows, used]
+    _fill(cells, merged)
+    columns: dict[Hashable, Written] = {
+        name: Written(cells[j].fillna("").rename(name), marks, under_question=bool(header.under_question[j]))
+        for name, j in zip(_names(header, used, options.names), used, strict=True)
+    }
+    return Contents(columns, _notes(asides | footer, ((empty > rows[0]) & (empty < rows[-1])).sum()))

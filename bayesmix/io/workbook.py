@@ -1,38 +1,92 @@
 """Excel and OpenDocument workbooks."""
 
+import re
+import warnings
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import pandas as pd
-from python_calamine import CalamineWorkbook
+from python_calamine import CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
 from bayesmix.errors import DataError, listing
-from bayesmix.io.grid import as_table
-from bayesmix.table.cells import as_level
+from bayesmix.io.contents import Contents, Options
+from bayesmix.io.grid import find_table
+from bayesmix.table.source import Percentage
+
+OPTIONS = ("header", "names", "footer", "sheet", "decimal")
+
+_FORMAT_ROWS = 200  # rows whose number formats speak for their columns
 
 
-def _text(cell: object) -> str:
-    """A fourth decimal keeps a stored 1.234 from passing for a thousand among numbers typed with decimal commas."""
-    text = str(as_level(cell))
-    return text + "0" if isinstance(cell, float) and text[-4:-3] == "." and "e" not in text else text
+def _choose_sheet(book: CalamineWorkbook, path: Path, wanted: str | None) -> tuple[CalamineSheet, list[str]]:
+    if wanted is not None and wanted not in book.sheet_names:
+        raise DataError(f"{path.name} has no sheet {wanted!r}. Its sheets are {listing(book.sheet_names, 20)}.")
+    shown = [
+        sheet.name
+        for sheet in book.sheets_metadata
+        if sheet.visible == SheetVisibleEnum.Visible and sheet.typ == SheetTypeEnum.WorkSheet
+    ]
+    has_merges = path.suffix.casefold() != ".ods"
+    sheets = {
+        name: book.get_sheet_by_name(name, load_merged_cells=has_merges) for name in ([wanted] if wanted else shown)
+    }
+    sizes = {name: sheet.height * sheet.width for name, sheet in sheets.items()}
+    if not any(sizes.values()):
+        raise DataError(f"{path.name} has no cells in the sheets {listing(sheets, 20)}. Name another in `sheet`.")
+    tables = [name for name in sheets if sizes[name] * 5 >= max(sizes.values())]  # a cover or a codebook is far smaller
+    if len(tables) > 1:
+        raise DataError(f"{path.name} has tables in the sheets {listing(tables, 20)}. Choose one with `sheet`.")
+    others = [name for name in book.sheet_names if name != tables[0] and sizes.get(name, 1) and not wanted]
+    return sheets[tables[0]], [f"Read the sheet {tables[0]!r}, and not {listing(others)}."] if others else []
 
 
-def read(path: Path, header: int | None, sheet: str | None, decimal: str | None) -> pd.DataFrame:
+def _percent_columns(path: Path, sheet: str) -> list[int]:
+    """The columns in which most numbers are shown as percentages. Only Excel's XML formats say."""
+    if path.suffix.casefold() not in (".xlsx", ".xlsm"):
+        return []
+    from openpyxl import load_workbook
+
+    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):  # of features that it would not save
+        cells = load_workbook(file, read_only=True, data_only=True, keep_links=False)[sheet]
+        cells.reset_dimensions()  # some programs state them wrongly
+        numbers = [
+            cell for row in islice(cells.iter_rows(), _FORMAT_ROWS) for cell in row if type(cell.value) in (int, float)
+        ]
+        formats = pd.Series([cell.number_format for cell in numbers], [cell.column - 1 for cell in numbers], object)
+    is_percent = formats.map(lambda form: "%" in re.sub(r'"[^"]*"|\\.', "", form)).astype(float)
+    shares = is_percent.groupby(level=0).mean()
+    return shares.index[shares > 0.5].tolist()
+
+
+def _plain(cell: object) -> object:
+    if isinstance(cell, CellError):
+        return cell.value
+    return int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53 else cell
+
+
+def _as_percentage(cell: object) -> object:
+    return Percentage(f"{100 * cell:.12g}") if isinstance(cell, int | float) else cell
+
+
+def _narrowed(cells: pd.Series) -> pd.Series:
+    """A column of one kind of cell, in the dtype for that kind."""
+    kinds = set(map(type, cells[cells != ""]))
+    if kinds <= {str}:
+        return cells.astype(str)
+    return cells if kinds & {str, Percentage} else cells.mask(cells == "").infer_objects()
+
+
+def read(path: Path, options: Options) -> Contents:
     with CalamineWorkbook.from_path(path) as book:
-        if sheet is not None and sheet not in book.sheet_names:
-            raise DataError(f"{path.name} has no sheet {sheet!r}. Its sheets are {listing(book.sheet_names, 20)}.")
-        sheets = {
-            name: book.get_sheet_by_name(name, load_merged_cells=False)
-            for name in ([sheet] if sheet else book.sheet_names)
-        }
-        sizes = {name: cells.height * cells.width for name, cells in sheets.items()}
-        # A cover or a codebook is far smaller than the data.
-        tables = [name for name in sheets if sizes[name] * 5 >= max(sizes.values())]
-        if len(tables) > 1 and any(sizes.values()):
-            raise DataError(f"{path.name} has tables in the sheets {listing(tables, 20)}. Choose one with `sheet`.")
-        rows = sheets[tables[0]].to_python(skip_empty_area=False)
-    table = as_table(
-        pd.DataFrame([[_text(cell) for cell in row] for row in rows], dtype=str), header, decimal, usual=""
+        sheet, notes = _choose_sheet(book, path, options.sheet)
+        rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+        merged = [] if path.suffix.casefold() == ".ods" else sheet.merged_cell_ranges
+    grid = pd.DataFrame([[_plain(cell) for cell in row] for row in rows], range(1, len(rows) + 1), dtype=object)
+    for position in _percent_columns(path, sheet.name):
+        grid[position] = pd.Series([_as_percentage(cell) for cell in grid[position]], grid.index, object)
+    table = find_table(
+        grid, options, None, [((top + 1, left), (end + 1, right)) for (top, left), (end, right) in merged]
     )
-    if sum(map(bool, sizes.values())) > 1:
-        table.attrs["notes"].append(f"Read the sheet {tables[0]!r}, which is by far the largest.")
-    return table
+    columns = {name: replace(column, cells=_narrowed(column.cells)) for name, column in table.columns.items()}
+    return Contents(columns, notes + table.notes)

@@ -63,7 +63,8 @@ def series_style(index: int) -> dict[str, Any]:
 
 def plain(label: object, width: int = 40, lines: int = 1) -> str:
     """A user's text, short enough to draw, and never read as mathematics. A long one keeps both its ends."""
-    text, room = " ".join(str(label).split()), width * lines
+    printable = "".join(mark if mark.isprintable() else " " for mark in str(label))  # SVG cannot hold the others
+    text, room = " ".join(printable.split()), width * lines
     if len(text) > room:
         text = f"{text[: room * 3 // 5]}…{text[-(room - room * 3 // 5 - 1) :]}"
     return "\n".join(textwrap.wrap(text, width)).replace("$", r"\$")

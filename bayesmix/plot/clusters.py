@@ -12,6 +12,7 @@ from bayesmix.fitting.estimation import with_rows
 from bayesmix.fitting.result import Fit
 from bayesmix.fitting.selection import Selection
 from bayesmix.plot.canvas import BLUE, GREY, ORANGE, heat, panels, plain
+from bayesmix.table.levels import as_level
 
 _SHARES = ("probability", "share")
 
@@ -20,6 +21,7 @@ def _contrasts(fit: Fit) -> pd.DataFrame:
     """The rows of the profile plot: labels, figures, and each cluster's distance from the whole in its sd."""
     profile, proportions, entries = fit.profiles.to_numpy(), fit.evidence.proportions, fit.mixture.entries()
     sd = {entry.column: row for entry, row in zip(entries, profile, strict=True) if entry.parameter == "sd"}
+    heaps = {entry.column: entry.at for entry in entries if entry.at is not None}
     rows = []
     for entry, row in zip(entries, profile, strict=True):
         name, detail = fit.schema.label(entry)
@@ -35,6 +37,8 @@ def _contrasts(fit: Fit) -> pd.DataFrame:
         spread, size = np.sqrt(shares @ (np.nan_to_num(within) + offset**2)), np.abs(np.nan_to_num(row)).max()
         digits = int(np.clip(2 - np.floor(np.log10(spread + 1e-300) + 0.3), 0, 20))
         form = ".0%" if is_share else f",.{digits}f" if digits < 6 and size < 1e7 else ".3g"
+        if entry.parameter == "mean" and entry.column in heaps:
+            detail = f"mean if not {as_level(heaps[entry.column])}"
         label = f"{plain(name, 34)}: {plain(detail, 22)}"
         rows.append(
             (

@@ -2,11 +2,25 @@
 
 import re
 
+import numpy as np
 import pandas as pd
 
 from bayesmix.fitting.result import Fit
+from bayesmix.table.frames import numbered
+from bayesmix.table.numbers import is_number
+from bayesmix.table.source import as_written
 
-_FORMULA = re.compile(r"^(?![+-]?[\d.]+(?:[eE][+-]?\d+)?$)(?=\s*[=+\-@]|[\t\r])")
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+
+
+def _as_text(cell: object) -> str:
+    return str(
+        cell.tolist()
+        if isinstance(cell, np.ndarray)
+        else cell.decode(errors="backslashreplace")
+        if isinstance(cell, bytes)
+        else cell
+    )
 
 
 def _inert(column: pd.Series) -> pd.Series:
@@ -14,22 +28,33 @@ def _inert(column: pd.Series) -> pd.Series:
     if pd.api.types.is_float_dtype(column):
         known = column.dropna()
         return column.astype("Int64") if ((known % 1 == 0) & (known.abs() < 2**53)).all() else column
-    if pd.api.types.is_numeric_dtype(column):
+    if pd.api.types.is_numeric_dtype(column) or column.dtype.kind == "M":
         return column
-    return column.astype("category").map(lambda cell: _FORMULA.sub("'", str(cell)), na_action="ignore")
+    text = column if column.dtype == "str" else column.astype(object).map(_as_text, na_action="ignore").astype(str)
+    suspects = text[text.str.match(_FORMULA.pattern) & (text != "-")]
+    formulas = suspects.index[~is_number(suspects.str.strip())]
+    return text.mask(text.index.isin(formulas), "'" + text)
 
 
 def to_csv(table: pd.DataFrame, *, index: bool = True) -> str:
-    flat = table.reset_index(allow_duplicates=True) if index else table
+    flat = table.reset_index(allow_duplicates=True, drop=not index)
     safe = pd.concat([_inert(flat.iloc[:, j]) for j in range(flat.shape[1])], axis=1)
-    return safe.to_csv(index=False, header=[_FORMULA.sub("'", str(name)) for name in flat], lineterminator="\n")
+    header = _inert(pd.Series([str(name) for name in flat], dtype=str)).tolist()
+    # The writer quotes a carriage return only if its lines end with one. Outside quotation marks, those then go.
+    parts = safe.to_csv(index=False, header=header, lineterminator="\r\n").split('"')
+    parts[::2] = [part.replace("\r\n", "\n") for part in parts[::2]]
+    return '"'.join(parts)
 
 
 def with_clusters(fit: Fit, frame: pd.DataFrame) -> pd.DataFrame:
-    """The user's rows, each followed by its cluster and its probabilities. No column of theirs is replaced."""
-    probabilities = fit.predict_proba(frame)
+    """The user's rows as their file had them, each followed by its cluster and its probabilities.
+
+    No column of theirs is replaced.
+    """
+    clusters, probabilities = fit.classify(frame)
     added = probabilities.round(6).add_prefix("probability_")
-    added.insert(0, "cluster", probabilities.to_numpy().argmax(1) + 1)
+    added.insert(0, "cluster", clusters.array)
     while added.columns.isin(frame.columns).any():
         added = added.add_prefix("new_")
-    return pd.concat([frame, added], axis=1)
+    rows = numbered(frame)
+    return pd.concat([*(as_written(rows, name).cells for name in rows), added.set_axis(rows.index)], axis=1)

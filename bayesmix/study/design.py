@@ -12,7 +12,7 @@ import pandas as pd
 
 from bayesmix.errors import DataError, check_whole
 from bayesmix.study.generator import generate
-from bayesmix.table.columns import as_list
+from bayesmix.table.frames import as_list
 
 type Cell = dict[str, Any]
 """One level of each factor."""

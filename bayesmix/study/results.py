@@ -13,7 +13,7 @@ from bayesmix.files import Location
 from bayesmix.fitting.display import Block, Displayed
 from bayesmix.study.design import Design, identity
 from bayesmix.study.journal import Journal, Record
-from bayesmix.table.columns import as_list
+from bayesmix.table.frames import as_list
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -26,7 +26,7 @@ from bayesmix.study.design import Cell, Design, generator_of, identity
 from bayesmix.study.journal import Journal, Record
 from bayesmix.study.pools import pool
 from bayesmix.study.results import Results
-from bayesmix.table.columns import as_list
+from bayesmix.table.frames import as_list
 from bayesmix.table.prepare import TableOptions, prepare
 
 type Selector = Callable[[Selection], int | tuple[int, Mapping[str, Any]]]

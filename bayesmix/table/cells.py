@@ -1,9 +1,8 @@
 """One column's cells, cleaned: what is missing, what is a number, and which spellings are one level."""
 
 import re
-import unicodedata
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,47 +10,37 @@ import pandas as pd
 
 from bayesmix.errors import DataError, listing
 from bayesmix.table import numbers
-
-type Level = str | int | float | bool
+from bayesmix.table.levels import Level, as_level, in_order, key
+from bayesmix.table.numbers import Notation
+from bayesmix.table.source import Percentage, Written
 
 BLANKS = frozenset({"", "na", "n/a", "#n/a", ".", "nan", "<na>", "null", "#null!"})
 """Text that means a missing cell in any column, in lower case. `None` is not here: it is often a real answer."""
 
-NUMERIC_BLANKS = frozenset({"-", "--", "\u2013", "\u2014", "?", ".."})
+NUMERIC_BLANKS = frozenset({"-", "--", "\N{EN DASH}", "\N{EM DASH}", "?", "..", "*"})
 """Text that means a missing cell in a column whose other cells are all numbers."""
 
-_PLAIN_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)")
-
-
-def as_level(value: object) -> Level:
-    """A cell as a plain Python value, with whole numbers as integers."""
-    if isinstance(value, bool | np.bool_):
-        return bool(value)
-    if isinstance(value, int | np.integer):
-        return int(value)
-    if isinstance(value, float | np.floating):  # through text, so that a float32 keeps the digits that it shows
-        return int(value) if float(value).is_integer() else float(str(value))
-    return str(value).strip()
-
-
-def key(value: object) -> str | float:
-    """What two spellings of one level have in common: 1, 1.0 and "1", or "Male" and "male. "."""
-    text = " ".join(unicodedata.normalize("NFKC", str(as_level(value))).casefold().split())
-    return float(text) if _PLAIN_NUMBER.fullmatch(text) else text.rstrip(".") or text
+_TICKS = frozenset({"x", "✓", "✔", "checked", "selected", "ticked"})
 
 
 @dataclass(frozen=True)
 class Cells:
-    """A column, with the user's codes for a missing cell."""
+    """A column, with what the user or a fitted model says about it."""
 
-    series: pd.Series
+    written: Written
     missing: tuple[Level, ...] = ()
+    known_levels: tuple[Level, ...] = ()  # never blank, even if spelled "NA"
+    expects_numbers: bool = False
+
+    @property
+    def series(self) -> pd.Series:
+        return self.written.cells
 
     @property
     def name(self) -> Hashable:
         return self.series.name
 
-    @property
+    @cached_property
     def has_number_dtype(self) -> bool:
         return pd.api.types.is_any_real_numeric_dtype(self.series)
 
@@ -64,38 +53,122 @@ class Cells:
         return listing(self.series.index[where][:6].tolist())
 
     @cached_property
-    def distinct(self) -> tuple[np.ndarray, list[Level]]:
-        """Each cell's index into the distinct spellings, or -1 if it is missing, and those spellings."""
+    def _found(self) -> tuple[np.ndarray, pd.Series]:
+        """Each cell's index into the distinct values, or -1 if it is empty, and those values."""
         try:
             codes, found = pd.factorize(self.series, sort=self.is_category)
         except TypeError:
             raise DataError(f"Column {self.name!r} holds lists or other containers. Leave it out.") from None
-        spellings = [as_level(value) for value in np.asarray(found, None if self.has_number_dtype else object)]
-        blanks = {key(code) for code in self.missing} | ({""} if self.is_category else BLANKS)
-        kept = np.array([key(spelling) not in blanks for spelling in spellings], bool)
-        renumbered = np.append(np.where(kept, kept.cumsum() - 1, -1), -1)
-        return renumbered[codes], [spelling for spelling, keep in zip(spellings, kept, strict=True) if keep]
+        if isinstance(found.dtype, pd.StringDtype):
+            return codes, pd.Series(found, dtype=str).str.strip()
+        values = np.asarray(found, None if self.has_number_dtype else object)
+        return codes, pd.Series([as_level(value) for value in values], dtype=object)
+
+    @cached_property
+    def _text(self) -> pd.Series:
+        """The distinct values that are text, and NaN for the others."""
+        found = self._found[1]
+        return found if found.dtype != object else found.where([isinstance(value, str) for value in found]).astype(str)
+
+    @cached_property
+    def _typed(self) -> np.ndarray:
+        """The distinct values that are not text as numbers, and NaN for the text."""
+        return self._found[1].mask(self._text.notna()).to_numpy(object).astype(float)
+
+    @cached_property
+    def _is_boolean(self) -> np.ndarray:
+        found = self._found[1]
+        return (
+            np.array([isinstance(value, bool) for value in found], bool) if found.dtype == object else np.array(False)
+        )
+
+    def _keys_of(self, codes: Sequence[Level]) -> set[str | float]:
+        """Codes' keys. A value label and its code stand for each other, and a fraction for its float32 too."""
+        keys = {key(code) for code in codes}
+        keys |= {key(side) for pair in self.written.labels if keys & set(map(key, pair)) for side in pair}
+        rounded = [k for k in keys if not isinstance(k, str) and abs(k) < 1e38]
+        return keys | {float(np.float32(k)) for k in rounded if k % 1 or self.series.dtype == np.float32}
+
+    def _among(self, keys: set[str | float]) -> np.ndarray:
+        """Which distinct values have one of these keys."""
+        if not keys:
+            return np.zeros(len(self._text), bool)
+        plain = np.where(self._text.notna(), numbers.plain_numbers(self._text), self._typed)
+        among = np.isin(plain, [k for k in keys if not isinstance(k, str)])
+        worded = np.isnan(plain) | self._is_boolean
+        among[worded] = [key(value) in keys for value in self._found[1][worded]]
+        return among
+
+    @cached_property
+    def _is_blank(self) -> np.ndarray:
+        """Which distinct values are a word for a missing cell."""
+        blanks = {""} if self.is_category else BLANKS - {str(level).lower() for level in self.known_levels}
+        return self._text.str.lower().isin(blanks).to_numpy()
+
+    @cached_property
+    def _is_kept(self) -> np.ndarray:
+        return ~self._is_blank & ~self._among(self._keys_of(self.missing))
+
+    def blank_words(self) -> tuple[list[str], np.ndarray]:
+        """The words such as "NA" that were read as missing without being named, and the rows that hold them."""
+        worded = self._is_blank & self._text.str.lower().isin(["na", "n/a"]).to_numpy()
+        worded &= ~self._among(self._keys_of(self.missing))
+        return self._text[worded].tolist(), np.append(worded, False)[self._found[0]]
+
+    @cached_property
+    def distinct(self) -> tuple[np.ndarray, list[Level]]:
+        """Each cell's index into the distinct spellings, or -1 if it is missing, and those spellings."""
+        codes, found = self._found
+        renumbered = np.append(np.where(self._is_kept, self._is_kept.cumsum() - 1, -1), -1)
+        return renumbered[codes], found[self._is_kept].tolist()
+
+    @cached_property
+    def _as_numbers(self) -> tuple[np.ndarray, np.ndarray, Notation]:
+        """Each cell as a number or NaN, which cells are words, and how the numbers are written."""
+        if self.has_number_dtype:
+            return self.series.to_numpy(float, na_value=np.nan), np.zeros(len(self.series), bool), Notation(unit="")
+        dashes = self._text.isin(NUMERIC_BLANKS - set(self.known_levels)).to_numpy()
+        is_text = self._is_kept & self._text.notna().to_numpy() & ~dashes
+        text, values, notation = self._text[is_text], np.where(self._is_kept, self._typed, np.nan), Notation(unit="")
+        if len(text) and (self.expects_numbers or not numbers.is_option_list(text, self.written.marks)):
+            values[is_text], notation = numbers.parse(text, self.name, self.written.marks)
+        if self.written.labels and np.isnan(values[is_text]).any():
+            codes = {key(label): code for code, label in self.written.labels if not isinstance(code, str)}
+            values[is_text] = [codes.get(key(t), value) for t, value in zip(text, values[is_text], strict=True)]
+        if self.series.dtype == object and any(isinstance(cell, Percentage) for cell in self.series):
+            notation = notation._replace(unit="%")
+        rows = self._found[0]
+        return np.append(values, np.nan)[rows], np.append(is_text & np.isnan(values), False)[rows], notation
+
+    @property
+    def notation(self) -> Notation:
+        return self._as_numbers[2]
 
     @cached_property
     def parsed(self) -> tuple[np.ndarray, np.ndarray]:
         """Each cell as a number or NaN, and which cells hold something else."""
-        if self.has_number_dtype:
-            values, words = self.series.to_numpy(float, na_value=np.nan), np.zeros(len(self.series), bool)
-        else:
-            codes, spellings = self.distinct
-            text = pd.Series([str(int(s) if isinstance(s, bool) else s) for s in spellings], dtype=str)
-            read = numbers.parse(text, self.name)
-            written = np.array([isinstance(spelling, str) for spelling in spellings], bool)
-            read = np.where(written, read, [np.nan if isinstance(s, str) else s for s in spellings])
-            values = np.append(read, np.nan)[codes]
-            words = np.append(np.isnan(read) & ~text.isin(NUMERIC_BLANKS), False)[codes]
-        if coded := [code for code in map(key, self.missing) if isinstance(code, float)]:
-            coded += np.array(coded).astype(np.float32).tolist() if self.series.dtype == np.float32 else []
+        values, words, _ = self._as_numbers
+        if coded := [code for code in self._keys_of(self.missing) if not isinstance(code, str)]:
             values = np.where(np.isin(values, coded), np.nan, values)
         return values, words
 
+    def holds(self, code: Level) -> bool:
+        """Whether some cell is this code or level."""
+        keys = self._keys_of([code])
+        if not self.has_number_dtype and self._among(keys).any():
+            return True
+        return bool(np.isin(self._as_numbers[0], [k for k in keys if not isinstance(k, str)]).any())
+
+    def first(self, count: int) -> "Cells":
+        """The first cells that are not empty, for a quick look at a long column."""
+        if len(self.series) <= count:
+            return self
+        return replace(self, written=replace(self.written, cells=self.series.dropna().head(count)))
+
     def gaps(self) -> np.ndarray:
         """Which cells are missing."""
+        if self.tick is not None:
+            return np.zeros(len(self.series), bool)
         return np.isnan(self.parsed[0]) if self.is_numeric and not self.is_category else self.distinct[0] < 0
 
     def numbers(self) -> np.ndarray:
@@ -114,42 +187,62 @@ class Cells:
             )
         return values
 
-    def _spellings(self) -> tuple[np.ndarray, list[Level]]:
-        """As `distinct`, but text that is all numbers counts as those numbers."""
-        if self.is_category or self.series.dtype == bool or not self.is_numeric:
-            return self.distinct
-        return (self if self.has_number_dtype else Cells(pd.Series(self.numbers()))).distinct
-
-    @property
+    @cached_property
     def is_numeric(self) -> bool:
         """Whether every cell that is not missing is a number."""
         if self.has_number_dtype:
             return True
         values, words = self.parsed
-        return not (words.any() or np.isnan(values).all() or any(isinstance(s, bool) for s in self.distinct[1]))
+        return not (words.any() or np.isnan(values).all() or self._is_boolean.any())
+
+    @cached_property
+    def tick(self) -> Level | None:
+        """What a ticked cell holds, if the column is a tick box whose other cells are empty."""
+        if self.is_category or (self.has_number_dtype and not self.written.under_question) or self._is_kept.sum() != 1:
+            return None
+        codes, (spelling,) = self.distinct
+        is_own_name = isinstance(key(spelling), str) and re.search(
+            rf"(^|\W){re.escape(str(spelling))}\W*$", str(self.name)
+        )
+        is_box = self.written.under_question or is_own_name or key(spelling) in _TICKS
+        return spelling if is_box and (codes < 0).any() else None
+
+    def _as_levels(self, as_numbers: bool) -> tuple[np.ndarray, list[Level]]:
+        """As `distinct`, but text that is all numbers may count as those numbers."""
+        if not as_numbers or self.is_category or self.has_number_dtype or not self.is_numeric:
+            return self.distinct
+        if np.nanmax(np.abs(self.numbers())) >= 2**53:  # too many digits for a float to tell apart
+            return self.distinct
+        return Cells(Written(pd.Series(self.numbers()))).distinct
 
     def levels(self) -> dict[Level, list[Level]]:
         """The levels in order, each with all its spellings. A level takes its commonest spelling."""
-        codes, spellings = self._spellings()
+        codes, spellings = self._as_levels(as_numbers=True)
         if self.is_category:
-            return {spelling: [spelling] for spelling in spellings}
-        groups: dict[str | float, list[Level]] = {}
-        for index in np.argsort(-np.bincount(codes[codes >= 0], minlength=len(spellings)), kind="stable"):
-            groups.setdefault(key(spellings[index]), []).append(spellings[index])
-        return {
-            groups[name][0]: groups[name] for name in sorted(groups, key=lambda name: (isinstance(name, str), name))
-        }
+            levels = {spelling: [spelling] for spelling in spellings}
+        else:
+            groups: dict[str | float, list[Level]] = {}
+            for index in np.argsort(-np.bincount(codes[codes >= 0], minlength=len(spellings)), kind="stable"):
+                groups.setdefault(key(spellings[index]), []).append(spellings[index])
+            levels = {groups[name][0]: groups[name] for name in in_order(groups)}
+        ranks = {name: rank for rank, level in enumerate(self.known_levels) for name in self._keys_of([level])}
+        return dict(sorted(levels.items(), key=lambda item: ranks.get(key(item[0]), len(self.known_levels))))
 
     def codes(self, levels: Sequence[Level], strict: bool = True) -> np.ndarray:
         """Each cell's position in `levels`, or NaN. A cell that is none of them is a `DataError` if `strict`."""
         exact = {repr(level): code for code, level in reversed(list(enumerate(levels)))}
         loose = {key(level): code for code, level in enumerate(levels)}
-        cells, spellings = self._spellings()
-        known = np.array([exact.get(repr(s), loose.get(key(s), -1)) for s in spellings] + [np.nan], float)
-        if strict and (unseen := known[cells] == -1).any():
+        cells, spellings = self._as_levels(as_numbers=not any(isinstance(level, str) for level in levels))
+        known = [exact.get(repr(spelling), loose.get(key(spelling), -1)) for spelling in spellings]
+        if -1 in known and self.written.labels:  # one table may have the labels, and the other their codes
+            other = {key(a): key(b) for pair in self.written.labels for a, b in (pair[::-1], pair)}
+            translated = [loose.get(other.get(key(spelling), key(spelling)), -1) for spelling in spellings]
+            known = min(known, translated, key=lambda positions: positions.count(-1))
+        positions = np.array([*known, np.nan], float)
+        if strict and (unseen := positions[cells] == -1).any():
             raise DataError(
-                f"Column {self.name!r} has {listing(spellings[i] for i in np.flatnonzero(known == -1))} in rows "
+                f"Column {self.name!r} has {listing(spellings[i] for i in np.flatnonzero(positions == -1))} in rows "
                 f"{self.rows(unseen)}, and the model knows only the levels {listing(levels, 8)}. "
                 "Recode those cells, or make them missing."
             )
-        return np.where(known < 0, np.nan, known)[cells]
+        return np.where(positions < 0, np.nan, positions)[cells]

@@ -1,19 +1,16 @@
-"""Reading one column: its type, its values, and what the user should know about it."""
+"""Reading one column, whatever its role: its type, its values, and what the user should know about it."""
 
-from collections.abc import Hashable, Iterable, Mapping
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from bayesmix.errors import DataError, check_limit, listing
 from bayesmix.families import FAMILIES
-from bayesmix.table.cells import Cells, Level, as_level
-from bayesmix.table.detection import far_values, infer_type, is_date
+from bayesmix.table.cells import Cells
+from bayesmix.table.detection import infer_type, is_date, type_of_numbers
 from bayesmix.table.schema import Column
-
-type Codes = Iterable[Level] | Level
-type Missing = Codes | Mapping[Hashable, Codes] | None
+from bayesmix.table.suspect_values import check_codes, far_value_notes
 
 
 class Reading(NamedTuple):
@@ -29,79 +26,84 @@ class Reading(NamedTuple):
         return "empty" if np.isnan(self.values).all() else "constant"
 
 
-def as_list(given: object) -> list[Any]:
-    """One item or several, as a list."""
-    if given is None:
-        return []
-    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-
-
-def codes_of(name: Hashable, missing: Missing) -> tuple[Level, ...]:
-    codes = missing.get(name) if isinstance(missing, Mapping) else missing
-    return tuple(as_level(code) for code in as_list(codes) if not pd.isna(code))
-
-
-def cells_of(frame: pd.DataFrame, name: Hashable, missing: Missing) -> Cells:
-    return Cells(frame[name], codes_of(name, missing))
-
-
-def _far_notes(cells: Cells, distinct: np.ndarray) -> list[str]:
-    if len(distinct) < 3 or not len(far := far_values(distinct)):
-        return []
-    return [
-        f"Column {cells.name!r} has {listing(map(as_level, far))} in rows {cells.rows(np.isin(cells.parsed[0], far))}, "
-        "far from its other values. Correct it if it is an error, or list it in `missing` if it is a code."
-    ]
-
-
-def read_column(cells: Cells, declared: str | None, frequencies: np.ndarray | None) -> Reading:
-    """Read a column as the type declared, or else inferred. `frequencies` is None for a column not modelled."""
-    name = cells.name
-    if declared is not None and declared not in FAMILIES:
-        raise DataError(f"Column {name!r} has the unknown type {declared!r}. The types are {listing(FAMILIES)}.")
-    if declared != "categorical" and is_date(cells):
+def read_column(declared: Column, cells: Cells, frequencies: np.ndarray) -> Reading:
+    """Read a column as the type declared, or else inferred."""
+    if declared.type != "categorical" and is_date(cells):
         raise DataError(
-            f"Column {name!r} holds dates or times. Turn it into a number, such as an age, or leave it out."
+            f"Column {cells.name!r} holds dates or times. Turn it into a number, such as an age, or leave it out."
         )
     if cells.has_number_dtype:
         cells.numbers()  # infinite values are refused whatever the type
-    kind = declared or infer_type(cells, frequencies)
-    if kind == "categorical":
-        check_limit("levels", len(cells.distinct[1]), f"Group the levels of column {name!r}, or leave it out.")
-        levels = cells.levels()
-        notes = [
-            f"In column {name!r}, {listing(same)} were read as one level." for same in levels.values() if len(same) > 1
-        ]
-        notes += _far_notes(cells, np.array(list(levels), float)) if cells.has_number_dtype else []
-        column = Column(name, kind, tuple(levels), cells.missing)
-        return Reading(column, column.encode(cells), notes)
+    kind = declared.type or infer_type(cells, frequencies)
+    notes = [] if declared.type else check_codes(cells, frequencies)
+    column = Column(cells.name, kind, missing=declared.missing, labels=cells.written.labels)
+    reading = _read_levels(column, cells) if kind == "categorical" else _read_numbers(column, cells)
+    return reading._replace(notes=notes + reading.notes)
 
-    column = Column(name, kind, (), cells.missing)
+
+def _read_levels(column: Column, cells: Cells) -> Reading:
+    if cells.tick is not None:
+        column = replace(column, levels=(False, True), tick=cells.tick)
+        return Reading(column, column.encode(cells), [])
+    check_limit("levels", len(cells.distinct[1]), f"Group the levels of column {column.name!r}, or leave it out.")
+    levels = cells.levels()
+    notes = [
+        f"In column {column.name!r}, {listing(same)} were read as one level."
+        for same in levels.values()
+        if len(same) > 1
+    ]
+    column = replace(column, levels=tuple(levels))
+    if not cells.is_category and cells.is_numeric:
+        column = replace(column, notation=cells.notation)
+        notes += far_value_notes(cells, np.array(list(levels), float))
+    elif (blank := cells.blank_words())[0]:
+        notes.append(
+            f"In column {column.name!r}, {listing(blank[0])} was read as missing in {blank[1].sum():,} of the rows. "
+            "If it is an answer, name it in `levels`."
+        )
+    return Reading(column, column.encode(cells), notes)
+
+
+def _read_numbers(column: Column, cells: Cells) -> Reading:
+    column = replace(column, notation=cells.notation)
     reading = Reading(column, values := column.encode(cells), [])
     if reading.flaw:
         return reading
     distinct = np.unique(values[~np.isnan(values)])
-    if len(distinct) < FAMILIES[kind].least_distinct:
-        raise DataError(f"Column {name!r} has too few different values for the type {kind!r}. Make it categorical.")
+    if len(distinct) < FAMILIES[column.type].least_distinct:
+        raise DataError(
+            f"Column {column.name!r} has too few different values for the type {column.type!r}. Make it categorical."
+        )
+    return reading._replace(notes=far_value_notes(cells, distinct))
+
+
+def read_modelled(declared: Column, cells: Cells, frequencies: np.ndarray) -> Reading:
+    reading = read_column(declared, cells, frequencies)
     if (
-        declared == "normal"
-        and frequencies is not None
-        and (better := infer_type(Cells(pd.Series(values)), frequencies)) != kind
+        declared.type == "normal"
+        and not reading.flaw
+        and (better := type_of_numbers(reading.values, frequencies)) != "normal"
     ):
         reading.notes.append(
-            f"Column {name!r} has many tied values, which a normal fits badly. Try the type {better!r}."
+            f"Column {cells.name!r} has many tied values, which a normal fits badly. Try the type {better!r}."
         )
-    return reading._replace(notes=reading.notes + _far_notes(cells, distinct))
+    return reading
 
 
-def read_predictor(cells: Cells, declared: str | None) -> Reading:
-    """Read a covariate or an outcome, which is a number wherever its cells are, unless declared categorical."""
-    numeric = cells.is_numeric and not cells.is_category and declared != "categorical"
-    kind = "normal" if numeric else declared or infer_type(cells, None)
-    reading = read_column(cells, kind if kind == "categorical" else "normal", None)
+def read_external(declared: Column, cells: Cells, frequencies: np.ndarray, role: str) -> Reading:
+    """Read a "covariate" or an "outcome" as a modelled column would be. Only levels and numbers differ here.
+
+    A covariate of zeros and ones is its own indicator, and keeps its name as a term.
+    """
+    if declared.type not in ("", "categorical"):
+        declared = replace(declared, type="normal")
+    reading = read_column(declared, cells, frequencies)
     if reading.flaw:
         raise DataError(f"Column {cells.name!r} is {reading.flaw}, so it cannot be related to the clusters.")
-    return reading
+    is_indicator = not declared.type and not cells.is_category and repr(reading.column.levels) == "(0, 1)"
+    if reading.column.type == "categorical" and not (is_indicator and role == "covariate"):
+        return reading
+    return reading._replace(column=replace(reading.column, type="normal", levels=()))
 
 
 def require_independent(design: np.ndarray, names: list[str]) -> None:

@@ -1,67 +1,192 @@
-"""Numbers as people write them: `1,234.5`, `1.234,5`, `12%`, `$40`, `70 kg`."""
+"""The one grammar of numbers as people write them: `1,234.5`, `1.234,5`, `12%`, `$40`, `70 kg`."""
 
-import re
 from collections.abc import Hashable
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from bayesmix.errors import DataError, listing
 
-_UNIT = r"[$€£¥₹%]"
-_SUFFIX = r"(?<=[0-9])( [^\W\d_]{1,8}|kg|[cmk]m|°[CF])$"  # a unit, if a whole column has no other
-_GROUPERS = " \u00a0\u202f'\u2019"
+PLAIN = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
+"""A number as a program writes it."""
+
+_CURRENCIES = ("$", "€", "£", "¥", "₹")
+_MULTIPLIERS = ("k", "K", "M", "mn", "mio", "mil", "bn", "tsd", "thousand", "million", "billion")
+_SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
+_GROUPERS = f"{_SPACES}'\N{RIGHT SINGLE QUOTATION MARK}"
+_SIGN = "[-+\N{MINUS SIGN}]?"
+_CURRENCY = f"[{''.join(_CURRENCIES)}]"
+_UNIT = rf"[{_SPACES}]*(?:{_CURRENCY}|%|°[CF]|[kK]|[km]?g|lbs?|[cmk]m|ml)|[{_SPACES}]\pL{{1,8}}(?:/\pL{{1,4}}[2²]?)?"
+_NUMBER = (
+    rf"^(?P<open>\(?)(?P<sign>{_SIGN})(?P<before>(?:{_CURRENCY}|%)?)[{_SPACES}]*(?P<late_sign>{_SIGN})"
+    rf"(?P<digits>[.,]?[0-9](?:[0-9.,{_GROUPERS}]*[0-9])?\.?(?:[eE][+-]?[0-9]+)?)(?P<after>(?:{_UNIT})?)(?P<close>\)?)$"
+)
 
 
-def _pattern(decimal: str) -> str:
-    point, group = re.escape(decimal), f"[{_GROUPERS}{',' if decimal == '.' else '.'}]"
+class Notation(NamedTuple):
+    """How a column's numbers are written. None is unknown."""
+
+    decimal: str | None = None
+    grouped: bool = False  # whether the other mark was seen to separate thousands
+    unit: str | None = None  # "" for plain numbers
+
+
+class Marks(NamedTuple):
+    """What is known, from outside a column, about whether its `1.250` or `1,250` is a thousand."""
+
+    decimal: str | None = None
+    known_by: str = "custom"  # "the user", "the file", "the model", or the "custom" of the file's format
+    doubts_point: bool = False  # semicolons separate the columns, so a point may not be a decimal one
+
+    def with_model(self, notation: Notation) -> "Marks":
+        """A model's own mark overrules a custom, and nothing more."""
+        if self.known_by != "custom" or notation.decimal is None:
+            return self
+        if notation.grouped:
+            return Marks(notation.decimal, "the user")
+        return self if self.decimal == notation.decimal else Marks(notation.decimal, "the model")
+
+
+def _split(text: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """Each text's signed digits and its unit, or NaN if it is no number. Brackets are an accountant's minus."""
+    parts = pc.extract_regex(pa.array(text, pa.large_string()), _NUMBER)
+    fields = {field.name: pc.struct_field(parts, field.name).to_pandas().astype(str) for field in parts.type}
+    part = pd.DataFrame(fields).set_axis(text.index)
+    sign = (part["sign"] + part["late_sign"]).str.replace("\N{MINUS SIGN}", "-")
+    bracketed = (part["open"] == "(") & (part["close"] == ")") & text.str.contains(rf"[.,]|{_CURRENCY}")
+    digits = (sign.mask(bracketed, sign + "-") + part["digits"]).where(bracketed | (part["open"] + part["close"] == ""))
+    unit = (part["before"] + part["after"]).str.strip(_SPACES)
+    unit = unit.mask(unit.str.len() > 1, unit.str.lower().str.replace(r"^(..+)s$", r"\1", regex=True))
+    return digits, unit.where(digits.notna())
+
+
+def _read(digits: pd.Series, decimal: str) -> pd.Series:
+    """The numbers that the digits are with this decimal mark, or NaN."""
+    point, group = f"[{decimal}]", f"[{_GROUPERS}{',' if decimal == '.' else '.'}]"
     whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{2,3}})*{group}[0-9]{{3}})"
-    return rf"[+-]?(?:{whole}(?:{point}[0-9]*)?|{point}[0-9]+)(?:[eE][+-]?[0-9]+)?"
+    valid = digits.str.fullmatch(rf"[+-]?(?:{whole}(?:{point}[0-9]*)?|{point}[0-9]+)(?:[eE][+-]?[0-9]+)?")
+    return plain_numbers(digits.where(valid).str.replace(group, "", regex=True).str.replace(decimal, "."))
 
 
-def _bare(text: pd.Series) -> pd.Series:
-    """Without units, and with a plain minus sign for the typographer's and the accountant's."""
-    text = text.str.replace(rf"[ \xa0]*{_UNIT}[ \xa0]*", "", regex=True).str.replace("\u2212", "-")
-    return text.str.replace(r"^\((.*[.,].*)\)$", r"-\1", regex=True)
+def plain_numbers(text: pd.Series) -> pd.Series:
+    """The texts that are `PLAIN` as numbers, and NaN for the others."""
+    plain = pa.array(text.where(text.str.fullmatch(PLAIN)).str.removeprefix("+"), pa.large_string())
+    return pd.Series(plain.cast(pa.float64()).to_numpy(zero_copy_only=False), text.index)
 
 
-def _read(bare: pd.Series, decimal: str) -> pd.Series:
-    digits = bare.where(bare.str.fullmatch(_pattern(decimal)))
-    digits = digits.str.replace(f"[{_GROUPERS}{',' if decimal == '.' else '.'}]", "", regex=True)
-    return digits.str.replace(decimal, ".").astype(float)
+def _readings(text: pd.Series) -> tuple[pd.Series, dict[str, pd.Series], pd.Series]:
+    """The digits, the numbers that they are with each decimal mark, and the units."""
+    digits, units = _split(text)
+    return digits, {mark: _read(digits, mark) for mark in ".,"}, units
 
 
-def decimal_marks(text: pd.Series) -> set[str]:
-    """The decimal marks that some cell can only be read with."""
-    bare = _bare(text)
-    point, comma = (bare.str.fullmatch(_pattern(decimal)) for decimal in ".,")
-    return {mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()}
+def is_number(text: pd.Series) -> pd.Series:
+    """Which texts are a number with either decimal mark, with at most a currency or a percent sign."""
+    _, numbers, units = _readings(text)
+    return (numbers["."].notna() | numbers[","].notna()) & units.isin(["", "%", *_CURRENCIES])
 
 
-def parse(text: pd.Series, column: Hashable, decimal: str | None = None) -> np.ndarray:
+def _marks_shown(numbers: dict[str, pd.Series]) -> set[str]:
+    return {mark for mark, other in (".,", ",.") if (numbers[mark].notna() & numbers[other].isna()).any()}
+
+
+def marks_shown(text: pd.Series) -> set[str]:
+    """The decimal marks that some text can only be read with."""
+    return _marks_shown(_readings(text)[1])
+
+
+def is_option_list(text: pd.Series, marks: Marks) -> bool:
+    """Whether texts such as `1,5` list the options that were ticked, and are not decimals."""
+    if marks.decimal == "," or not text.str.fullmatch(r"[12]?[0-9](?:, ?[12]?[0-9])*").all():
+        return False
+    steps = [np.diff([int(option) for option in cell.split(",")]) for cell in text if "," in cell]
+    if not steps or any(0 in step for step in steps):
+        return False
+    cannot_be_decimals = max(map(len, steps)) > 1 or (marks.decimal == "." and marks.known_by != "custom")
+    return cannot_be_decimals or all((step > 0).all() for step in steps)
+
+
+def _common_unit(text: pd.Series, units: pd.Series, column: Hashable) -> str:
+    """The unit of a column of numbers. A word after a few of them is no unit, and nor are many different words."""
+    symbols = units.isin(["%", *_CURRENCIES])
+    words = units[~symbols & (units != "")].dropna()
+    measured = len(words) > len(text) / 2 and (words.nunique() == 1 or len(words) > max(10, 3 * words.nunique()))
+    found = sorted({*units[symbols], *(words if measured else ())})
+    if len(found) > 1:
+        raise DataError(f"Column {column!r} mixes the units {listing(found)}. Convert it to one of them.")
+    unit = found[0] if found else ""
+    bare = text[(units == "") & text.str.contains("[1-9]")]
+    if unit not in ("", *_CURRENCIES) and len(bare):
+        what = "percentages" if unit == "%" else f"numbers in {unit!r}"
+        raise DataError(
+            f"Column {column!r} mixes {what} with plain numbers, such as {listing(bare, 3)}. Write them all one way."
+        )
+    return unit
+
+
+def _decimal_mark(
+    digits: pd.Series, numbers: dict[str, pd.Series], marks: Marks, column: Hashable
+) -> tuple[str | None, bool]:
+    """The column's decimal mark, if it needs one, and whether the other mark separates its thousands."""
+    shown = _marks_shown(numbers)
+    if len(shown) > 1:
+        examples = [digits[numbers[mark].notna() & numbers[other].isna()].iloc[0] for mark, other in (".,", ",.")]
+        raise DataError(f"Column {column!r} mixes decimal marks, as in {listing(examples)}. Write them all one way.")
+    unclear = digits[numbers["."].notna() & numbers[","].notna() & (numbers["."] != numbers[","])]
+    if not shown and unclear.empty:
+        return None, False
+    mark = next(iter(shown), marks.decimal or ".")
+    other = "," if mark == "." else "."
+    thousands = unclear[unclear.str.contains(other, regex=False)]
+    grouped = digits[numbers[mark].notna()].drop(unclear.index).str.contains(other, regex=False).any()
+    has_fractions = digits.str.contains(mark, regex=False).any()
+    vouched_for = marks.decimal == mark and (
+        marks.known_by == "the user" or (marks.known_by != "the model" and not has_fractions)
+    )
+    doubtful = unclear if marks.doubts_point and not shown else thousands
+    if len(doubtful) and not (grouped or vouched_for):
+        raise DataError(
+            f"In column {column!r}, the mark in {listing(doubtful, 3)} may separate decimals or thousands. "
+            "Say which mark is the decimal one (`decimal` when reading a file), or remove the separators."
+        )
+    return mark, bool(grouped or len(thousands))
+
+
+def parse(text: pd.Series, column: Hashable, marks: Marks) -> tuple[np.ndarray, Notation]:
     """Read one column's distinct texts as numbers, with NaN for those that are not.
 
-    The column's own cells settle the decimal mark where they can, and `decimal` where they cannot.
+    The column's own cells settle the decimal mark where they can, and `marks` where they cannot. Among words, only
+    plain numbers are read.
     """
-    if text.str.fullmatch(r"-?[0-9]+(\.[0-9]+)?").all() and decimal != ",":  # the usual case, and much the quickest
-        return text.astype(float).to_numpy()
-    suffixes = text.str.extract(_SUFFIX, expand=False).dropna()
-    has_unit = len(suffixes) > len(text) / 2 and suffixes.nunique() == 1
-    bare = _bare(text.str.replace(_SUFFIX, "", regex=True) if has_unit else text)
-    point, comma = _read(bare, "."), _read(bare, ",")
-    if point.count() != comma.count():
-        numbers = point if point.count() > comma.count() else comma
+    plain = plain_numbers(text)
+    if plain.notna().all() and marks.decimal != "," and not marks.doubts_point:  # usual, and much the quickest
+        return plain.to_numpy(), Notation("." if (plain % 1 != 0).any() else None, False, "")
+    digits, numbers, units = _readings(text)
+    readable = numbers["."].notna() | numbers[","].notna()
+    if readable.sum() <= len(text) / 2:
+        return plain.to_numpy(), Notation()
+    unit = _common_unit(text, units.where(readable), column)
+    kept = units.isin(["", unit])
+    numbers = {mark: values.where(kept) for mark, values in numbers.items()}
+    decimal, grouped = _decimal_mark(digits.where(kept), numbers, marks, column)
+    return numbers[decimal or "."].to_numpy(), Notation(decimal, grouped, unit)
+
+
+def check_unit(column: Hashable, fitted: Notation, given: Notation, values: np.ndarray) -> None:
+    """Refuse new numbers that may be on another scale than those that a model was fitted to."""
+    values = values[np.abs(values) > 0]
+    if fitted.unit is None or fitted.unit == given.unit or not len(values):
+        return
+    if given.unit:
+        agrees = not fitted.unit and given.unit in _CURRENCIES
     else:
-        numbers = comma if decimal == "," else point
-        unclear = text[point.notna() & comma.notna() & bare.str.contains(",")]
-        if decimal is None and len(unclear) and point.count() > len(text) / 2:
-            raise DataError(
-                f"In column {column!r}, the comma in {listing(unclear, 3)} may mark decimals or thousands. "
-                "Say which mark is the decimal one (`decimal` when reading a file), or remove the separators."
-            )
-    units = set(text[numbers.notna()].str.extract(f"({_UNIT})", expand=False).dropna())
-    if "%" in units and ((numbers.fillna(0) != 0) & ~text.str.contains("%")).any():
-        raise DataError(f"Column {column!r} mixes percentages with plain numbers. Write them all one way.")
-    if len(units) > 1:
-        raise DataError(f"Column {column!r} mixes the units {listing(sorted(units))}. Convert it to one of them.")
-    return numbers.to_numpy(float, na_value=np.nan)
+        may_be_fractions = fitted.unit == "%" and np.abs(values).max() <= 1 and (values % 1 != 0).any()
+        agrees = not (may_be_fractions or fitted.unit in _MULTIPLIERS)
+    if not agrees:
+        theirs, ours = (f"numbers in {unit!r}" if unit else "plain numbers" for unit in (given.unit, fitted.unit))
+        raise DataError(
+            f"Column {column!r} has {theirs}, and the model was fitted to {ours}. Write them as those were."
+        )

@@ -15,6 +15,7 @@ from bayesmix.families.logit import Logit
 from bayesmix.families.membership import Proportions
 from bayesmix.families.mixture import Mixture
 from bayesmix.frozen import Frozen, freeze
+from bayesmix.table.repetition import copied_columns, repeated_rows
 from bayesmix.table.schema import Schema
 
 
@@ -58,6 +59,12 @@ class Table(Frozen):
         """Each row's position, as many times as its frequency."""
         check_limit("rows for simulation", self.frequencies.sum(), f"{purpose} treats each row singly: use a sample.")
         return np.repeat(np.arange(len(self.frequencies)), self.frequencies.astype(int))
+
+    @cached_property
+    def repetitions(self) -> tuple[str, ...]:
+        """Notes on columns and rows that repeat others."""
+        distinct, repeats = merge_rows(self.values, np.ones(len(self.weights)))
+        return (*copied_columns(self.schema, self.values), *repeated_rows(self.schema, distinct, repeats.astype(int)))
 
     @cached_property
     def digest(self) -> str:

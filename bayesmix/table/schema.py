@@ -1,7 +1,7 @@
 """How a table's columns are read, kept so that new rows are read the same way."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -9,45 +9,41 @@ import pandas as pd
 from bayesmix.errors import DataError, listing
 from bayesmix.families import FAMILIES
 from bayesmix.families.base import Entry
-from bayesmix.table.cells import Cells, Level, as_level
-
-
-def as_frame(data: object) -> pd.DataFrame:
-    """The user's table as a DataFrame with one name for each column."""
-    if isinstance(data, str) or hasattr(data, "__fspath__"):
-        raise DataError(f"Expected a table, not the path {str(data)!r}. Read the file first, with `bm.read_table`.")
-    data = data.to_frame().T if isinstance(data, pd.Series) and data.index.dtype == "str" else data  # a single row
-    try:
-        frame = data if isinstance(data, pd.DataFrame) else pd.DataFrame(data)
-    except (TypeError, ValueError) as error:
-        raise DataError(f"Expected a DataFrame or a two-dimensional array: {error}") from None
-    if frame.columns.nlevels > 1:
-        raise DataError("The table has several header rows. Give each column a single name.")
-    if frame.columns.has_duplicates:
-        repeated = frame.columns[frame.columns.duplicated()].unique()
-        raise DataError(f"More than one column is called {listing(repeated)}. Rename them.")
-    return frame
-
-
-def require(frame: pd.DataFrame, names: list[Hashable], purpose: str) -> None:
-    """Refuse names that are not columns of the table."""
-    if absent := [name for name in names if name not in frame.columns]:
-        raise DataError(
-            f"The table has no column {listing(absent)}, {purpose}. Its columns are {listing(frame.columns, 20)}."
-        )
+from bayesmix.table.cells import Cells
+from bayesmix.table.frames import as_frame, numbered, require
+from bayesmix.table.levels import Labels, Level, as_level, key
+from bayesmix.table.numbers import Notation, check_unit
+from bayesmix.table.source import as_written
 
 
 @dataclass(frozen=True)
 class Column:
-    """One column of a model. `levels` is empty unless it is categorical."""
+    """How one column is read. Before a fit, it holds what the user declared, and its type may be ""."""
 
     name: Hashable
-    type: str
-    levels: tuple[Level, ...] = ()
+    type: str = ""
+    levels: tuple[Level, ...] = ()  # empty unless it is categorical
     missing: tuple[Level, ...] = ()
+    labels: Labels = ()
+    notation: Notation = field(default_factory=Notation)
+    tick: Level | None = None  # for a tick box, what stands for True. An empty cell is then False
+
+    def cells(self, frame: pd.DataFrame) -> Cells:
+        """This column of a table, to be read with these codes, labels and decimal mark."""
+        written = as_written(frame, self.name)
+        written = replace(written, marks=written.marks.with_model(self.notation), labels=written.labels or self.labels)
+        missing = {*map(key, self.missing)}
+        coded = tuple(side for pair in self.labels if missing & {*map(key, pair)} for side in pair)
+        numeric = self.type not in ("", "categorical") or self.notation.decimal is not None
+        return Cells(written, self.missing + coded, self.levels, numeric)
 
     def encode(self, cells: Cells, strict: bool = True) -> np.ndarray:
         """Numbers as they are and levels by position, with NaN for a missing cell."""
+        if self.tick is not None:
+            positions = cells.codes((False, True, self.tick), strict)
+            return np.nan_to_num(positions).clip(max=1)
+        if self.notation.unit is not None:
+            check_unit(self.name, self.notation, cells.notation, cells.parsed[0])
         if self.type == "categorical":
             return cells.codes(self.levels, strict)
         values, family = cells.numbers() if strict else cells.parsed[0], FAMILIES[self.type]
@@ -67,10 +63,29 @@ class Column:
         """The names of this column's terms in a regression."""
         return [f"{self.name}: {level}" for level in self.levels[1:]] or [str(self.name)]
 
+    @property
+    def detail(self) -> str:
+        """The levels, the unit and the missing codes, in words."""
+        details = ["ticked or empty"] if self.tick is not None else [listing(self.levels, 6)] if self.levels else []
+        details += [f"in {self.notation.unit}"] if self.notation.unit else []
+        details += ["decimal comma"] if self.notation.decimal == "," else []
+        details += [f"missing: {listing(self.missing)}"] if self.missing else []
+        return "; ".join(details)
+
     def decode(self, values: np.ndarray) -> np.ndarray | pd.Categorical:
         if not self.levels:
             return values
         return pd.Categorical.from_codes(np.nan_to_num(values, nan=-1).astype(int), pd.Index(self.levels))
+
+
+def describe(role: str, column: Column) -> tuple[Hashable, str, str]:
+    """A row of the table that says how columns were read, for a column that is not modelled."""
+    kind = "categorical" if column.levels else "numeric"
+    return column.name, role, f"{kind}: {column.detail}" if column.detail else kind
+
+
+def as_description(rows: list[tuple[Hashable, str, str]]) -> pd.DataFrame:
+    return pd.DataFrame(rows, columns=["column", "read as", "detail"]).set_index("column")
 
 
 @dataclass(frozen=True, repr=False)
@@ -82,9 +97,9 @@ class Schema:
     variance: str = "varying"
     correlated: tuple[tuple[Hashable, ...], ...] = ()
     covariates: tuple[Column, ...] = ()
-    frequencies: Hashable = None  # the columns that held these, if columns did
-    weights: Hashable = None
-    others: tuple[Column, ...] = ()  # what was declared of unmodelled columns; the name None stands for any
+    frequencies: Column | None = None  # the columns that held these, if columns did
+    weights: Column | None = None
+    declared: tuple[Column, ...] = ()  # of the other columns; the name None stands for any
 
     @property
     def types(self) -> dict[Hashable, str]:
@@ -112,17 +127,22 @@ class Schema:
 
     def encode(self, data: object, strict: bool = True) -> np.ndarray:
         """A table's cells as (columns, rows). Unless `strict`, whatever the model cannot take counts as missing."""
-        frame = as_frame(data)
+        frame = numbered(as_frame(data))
         require(frame, [column.name for column in self.stored], "which the model uses")
         values = np.empty((self.width, len(frame)))
         for position, column in enumerate(self.stored):
-            values[position] = column.encode(Cells(frame[column.name], column.missing), strict)
+            values[position] = column.encode(column.cells(frame), strict)
         for group in [] if strict else self.groups:
             values[np.ix_(group, np.isnan(values[group]).any(0))] = np.nan
-        self.check_groups(values, frame.index)
+        self.finish(values, frame.index)
         return values
 
-    def check_groups(self, values: np.ndarray, index: pd.Index) -> None:
+    def finish(self, values: np.ndarray, index: pd.Index) -> None:
+        """Apply the rules that join columns. Empty tick boxes are no answer in a row that has no other answer."""
+        boxes = np.array([column.tick is not None for column in self.columns])
+        if boxes.any() and not boxes.all():
+            modelled = values[: len(boxes)]
+            modelled[:, np.isnan(modelled[~boxes]).all(0) & ~modelled[boxes].any(0)] = np.nan
         for names, group in zip(self.correlated, self.groups, strict=True):
             gaps = np.isnan(values[group])
             if (partial := gaps.any(0) & ~gaps.all(0)).any():
@@ -132,26 +152,29 @@ class Schema:
                     "correlate these columns."
                 )
 
+    def is_empty(self, values: np.ndarray) -> np.ndarray:
+        """Which rows have every modelled cell missing."""
+        return np.isnan(values[: len(self.columns)]).all(0)
+
     def decode(self, values: np.ndarray) -> pd.DataFrame:
         return pd.DataFrame({column.name: column.decode(row) for column, row in zip(self.stored, values, strict=True)})
 
     def label(self, entry: Entry) -> tuple[Hashable, Level]:
         """The column's name, and the parameter's name or the level."""
         column = self.columns[entry.column]
-        if entry.other >= 0:
-            return column.name, column.levels[
-                entry.other
-            ] if column.levels else f"{entry.parameter} with {self.columns[entry.other].name}"
-        return column.name, entry.parameter if entry.at is None else f"{entry.parameter} at {as_level(entry.at)}"
+        if entry.other < 0:
+            return column.name, entry.parameter if entry.at is None else f"{entry.parameter} at {as_level(entry.at)}"
+        if column.levels:
+            return column.name, column.levels[entry.other]
+        return column.name, f"{entry.parameter} with {self.columns[entry.other].name}"
 
     def to_frame(self) -> pd.DataFrame:
         """How each column was read."""
         grouped = {name: f"correlated group {i + 1}" for i, group in enumerate(self.correlated) for name in group}
-        rows = [(c.name, c.type, grouped.get(c.name) or listing(c.levels, 6)) for c in self.columns]
-        rows += [(c.name, "covariate", listing(c.levels, 6)) for c in self.covariates]
-        rows += [(name, role, "") for role in ("frequencies", "weights") if (name := getattr(self, role)) is not None]
-        rows += [(name, "left out", reason) for name, reason in self.left_out]
-        return pd.DataFrame(rows, columns=["column", "read as", "detail"]).set_index("column")
+        rows = [(c.name, c.type, "; ".join(filter(None, [grouped.get(c.name), c.detail]))) for c in self.columns]
+        rows += [describe("covariate", column) for column in self.covariates]
+        rows += [describe(role, column) for role in ("frequencies", "weights") if (column := getattr(self, role))]
+        return as_description(rows + [(name, "left out", reason) for name, reason in self.left_out])
 
     def __repr__(self) -> str:
         return self.to_frame().to_string()

@@ -1,6 +1,7 @@
 """Frequencies and survey weights."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,43 +9,52 @@ from numpy.typing import ArrayLike
 
 from bayesmix.errors import DataError
 from bayesmix.table.cells import Cells
-from bayesmix.table.schema import require
+from bayesmix.table.declarations import Declarations
+from bayesmix.table.frames import numbered, require
+from bayesmix.table.schema import Column
+from bayesmix.table.source import Written
+from bayesmix.table.suspect_values import check_codes
 
 type PerRow = Hashable | ArrayLike
 """A column's name, or one number for each row."""
 
 
-def is_name(given: PerRow) -> bool:
-    return given is not None and np.ndim(given) == 0  # type: ignore[arg-type]
-
-
-def read_weights(frame: pd.DataFrame, given: PerRow, keyword: str) -> np.ndarray:
-    """The numbers that `weights` or `frequencies` stands for: ones if it is not given."""
+def read_weights(
+    frame: pd.DataFrame, given: PerRow, keyword: str, declared: Declarations
+) -> tuple[np.ndarray, Column | None]:
+    """The numbers that `weights` or `frequencies` stands for, and the column if one holds them. By default ones."""
     if given is None:
-        return np.ones(len(frame))
-    if is_name(given):
-        require(frame, [given], f"named in `{keyword}`")  # type: ignore[list-item]
-        series = frame[given]
-    elif np.shape(given) != (len(frame),):  # type: ignore[arg-type]
-        raise DataError(f"`{keyword}` has shape {np.shape(given)} for {len(frame):,} rows. Give one number a row.")  # type: ignore[arg-type]
-    elif isinstance(given, pd.Series) and not given.index.equals(frame.index):
+        return np.ones(len(frame)), None
+    if isinstance(given, Hashable) and not isinstance(given, tuple | range):
+        require(frame, [given], f"named in `{keyword}`")
+        column = replace(declared[given], type="normal", levels=())
+        cells = column.cells(numbered(frame))
+        values = checked_weights(cells, keyword)
+        if keyword == "weights" and not declared[given].type:
+            check_codes(cells, np.ones(len(frame)))
+        return values, replace(column, notation=cells.notation)
+    if isinstance(given, pd.Series) and len(given) == len(frame) and not given.index.equals(frame.index):
         if given.index.has_duplicates or not frame.index.isin(given.index).all():
             raise DataError(f"`{keyword}` has another index than the table. Align it, or give a plain array.")
-        series = given.reindex(frame.index).rename(keyword)
-    else:
-        series = pd.Series(np.asarray(given), frame.index, name=keyword)
-    cells = Cells(series)
+        given = given.reindex(frame.index)
+    if (numbers := np.asarray(given)).shape != (len(frame),):
+        raise DataError(f"`{keyword}` has shape {numbers.shape} for {len(frame):,} rows. Give one number a row.")
+    return checked_weights(Cells(Written(pd.Series(numbers, numbered(frame).index, name=keyword))), keyword), None
+
+
+def checked_weights(cells: Cells, keyword: str) -> np.ndarray:
     values = cells.numbers()
-    faults = {"missing": np.isnan(values), "negative": values < 0}
-    for fault, where in faults.items():
+    for fault, where in {"missing": np.isnan(values), "negative": values < 0}.items():
         if where.any():
+            coded = any(map(cells.holds, cells.missing)) and fault == "missing"
             raise DataError(
-                f"The {keyword} in {series.name!r} are {fault} in rows {cells.rows(where)}. "
+                f"The {keyword} in {cells.name!r} are {fault} in rows {cells.rows(where)}. "
                 "Give each row a number, or 0 to leave it out."
+                + (" If the codes in `missing` are not meant for this column, give them by column." if coded else "")
             )
     if keyword == "frequencies" and (where := values % 1 != 0).any():
         raise DataError(
-            f"The frequencies in {series.name!r} are not whole in rows {cells.rows(where)}. "
+            f"The frequencies in {cells.name!r} are not whole in rows {cells.rows(where)}. "
             "Pass survey weights as `weights`."
         )
     return values

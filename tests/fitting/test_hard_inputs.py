@@ -113,6 +113,7 @@ def test_row_with_every_cell_missing(table, selection):
     assert_same(found, selection)
     assert found.best.n == 300
     np.testing.assert_allclose(found.best.predict_proba().loc[301], found.best.proportions)
+    assert found.best.predict().isna().tolist() == [False] * 300 + [True] * 2
 
 
 def test_two_thousand_items():

@@ -21,7 +21,7 @@ def fitted(reference, name):
         pd.read_csv(reference / case["file"]),
         case["k"],
         columns=list(case["columns"]),
-        types=case["columns"],
+        types=case["columns"] | dict.fromkeys(options.get("covariates", ()), "normal"),
         variance=options.get("variance", "varying"),
         correlated=[list(case["columns"])] if options.get("covariance") == "full" else None,
         covariates=options.get("covariates"),

@@ -1,3 +1,4 @@
+import csv
 import io
 import re
 import subprocess
@@ -186,3 +187,30 @@ def test_an_output_that_cannot_be_written_is_found_first(run, survey, tmp_path, 
     monkeypatch.setattr("bayesmix.fitting.estimation.prepare", lambda *_, **__: pytest.fail("The fit began."))
     code, _, error = run("select", "survey.csv", "--out", "out")
     assert (code, "read-only" in error) == (2, True)
+
+
+def test_the_output_has_the_cells_as_they_were(run, tmp_path):
+    rows = [["id", "region", "price", "note", "q"]]
+    for i in range(40):
+        rows.append(
+            [f"{i:03}", ["EU", "NA", "N/A"][i % 3], f"-{i},50 €", ["a\rb", "1.10", " x", ""][i % 4], "01"[i % 2]]
+        )
+    rows.append(["040", "", "", "", ""])
+    with (tmp_path / "in.csv").open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file, delimiter=";", quoting=csv.QUOTE_ALL).writerows(rows)
+    assert run("select", "in.csv", "--k", "2", "--columns", "region:price,q", "--out", "out")[0] == 0
+    assert run("predict", "out/model.json", "in.csv", "--out", "scored.csv")[0] == 0
+    bm.report.write(bm.select(bm.read_table("in.csv"), 2, columns=["region", "price", "q"]), "python")
+    for name in ("out/clusters.csv", "scored.csv", "python/clusters.csv"):
+        with (tmp_path / name).open(newline="", encoding="utf-8") as file:
+            written = list(csv.reader(file))
+        assert [row[:5] for row in written] == rows
+        assert [row[5] == "" for row in written[1:]] == [False] * 40 + [True]
+
+
+def test_ranges_levels_and_a_file_without_a_header(run, table):
+    table.to_csv("data.dat", sep=" ", header=False, index=False)
+    options = "--header 0 --names a,b,q1,q2 --k 2 --columns b:q2 --levels q1:q2=5,4 --missing=-99 --out out"
+    printed = run("select", "data.dat", *options.split())[1]
+    assert [column.levels for column in bm.load("out/model.json").schema.columns] == [(), *[(5, 4, 1, 2, 3)] * 2]
+    assert printed.count("occurs nowhere") == 1

@@ -1,6 +1,9 @@
+import base64
 import csv
+import re
 import shutil
 from itertools import combinations
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -98,3 +101,9 @@ def test_results_of_another_fit_are_refused(table, check, name):
     for other in (other_rows, *other_k):
         with pytest.raises(bm.DataError, match=f"`{name}` was computed from another fit"):
             bm.report.Analysis(other, **{name: result})
+
+
+def test_a_control_character_in_a_label_leaves_a_valid_figure(table, tmp_path):
+    bm.report.write(bm.select(table.rename(columns={"x1": "a\x01\x1bb"}), 2), tmp_path)
+    figures = re.findall('base64,([^"]+)', (tmp_path / "report.html").read_text())
+    assert {ElementTree.fromstring(base64.b64decode(figure)).tag[-3:] for figure in figures} == {"svg"}

@@ -26,6 +26,11 @@ class Column(Entry):
     type: str
     levels: tuple[Value, ...]
     missing: tuple[Value, ...]
+    labels: tuple[tuple[Value, str], ...]  # each code with its value label
+    decimal: Annotated[str, Meta(pattern="^[.,]$")] | None
+    grouped: bool  # whether thousands were separated
+    unit: str | None  # "" for plain numbers, and null if unknown
+    tick: Value | None
 
 
 class LeftOut(Entry):
@@ -54,6 +59,7 @@ class Summary(Entry):
     entropy: float  # minus the sum of tau log tau
     proportions: list[float]
     smaller: tuple[tuple[int, float], ...]  # each smaller K, with its log-likelihood
+    infinite: tuple[tuple[Count, Count], ...]  # the coefficients that are, by later cluster and term, from 0
 
 
 class Search(Entry):
@@ -73,8 +79,8 @@ class Model(Entry):
     version: str
     columns: tuple[Column, ...]
     covariates: tuple[Column, ...]
-    frequencies: Name
-    weights: Name
+    frequencies: Column | None
+    weights: Column | None
     declared: tuple[Column, ...]  # types and codes given for other columns; the name null stands for any
     left_out: tuple[LeftOut, ...]
     structure: Structure

@@ -20,6 +20,7 @@ from bayesmix.fitting.settings import Settings
 from bayesmix.fitting.storage import layout
 from bayesmix.fitting.storage.migrations import MIGRATIONS
 from bayesmix.inference.search import Optimum
+from bayesmix.table.numbers import Notation
 from bayesmix.table.schema import Column, Schema
 
 
@@ -59,7 +60,8 @@ def _arrays(lists: layout.Arrays) -> Parameters:
 
 
 def _column(column: layout.Column) -> Column:
-    return Column(column.name, column.type, column.levels, column.missing)
+    notation = Notation(column.decimal, column.grouped, column.unit)
+    return Column(column.name, column.type, column.levels, column.missing, column.labels, notation, column.tick)
 
 
 def _schema(model: layout.Model) -> Schema:
@@ -69,9 +71,9 @@ def _schema(model: layout.Model) -> Schema:
         variance=model.structure.variance,
         correlated=model.structure.correlated,
         covariates=tuple(map(_column, model.covariates)),
-        frequencies=model.frequencies,
-        weights=model.weights,
-        others=tuple(map(_column, model.declared)),
+        frequencies=_column(model.frequencies) if model.frequencies else None,
+        weights=_column(model.weights) if model.weights else None,
+        declared=tuple(map(_column, model.declared)),
     )
     for column in schema.stored:
         _require(column.type in FAMILIES, f"column {column.name!r} has an unknown type")
@@ -134,7 +136,12 @@ def _fit(model: layout.Model) -> Fit:
         proportions=np.array(summary.proportions),
         smaller=dict(summary.smaller),
     )
+    infinite = np.zeros((evidence.k - 1, len(schema.terms)) if schema.covariates else (0, 0), bool)
+    for cluster, term in summary.infinite:
+        infinite[cluster, term] = True
     prior = None if search.prior is None else Prior(**search.prior).checked()
-    fit = Fit(schema, mixture, optimum, evidence, Settings(prior, search.starts, search.tol, search.seed), None)
+    fit = Fit(
+        schema, mixture, optimum, evidence, Settings(prior, search.starts, search.tol, search.seed), None, infinite
+    )
     _check_parameters(fit)
     return fit

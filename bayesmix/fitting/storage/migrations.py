@@ -42,7 +42,13 @@ def _block(part: Json, names: list[Any], theta: Json, statistics: list[list[floa
 
 
 def _column(column: Json) -> Json:
-    return {name: column[name] for name in ("name", "type", "levels", "missing")}
+    """Format 1 did not record how numbers were written, so any unit is taken as it then was."""
+    unknown: Json = {"labels": [], "decimal": None, "grouped": False, "unit": None, "tick": None}
+    return {name: column[name] for name in ("name", "type", "levels", "missing")} | unknown
+
+
+def _weights(name: Any) -> Json | None:
+    return None if name is None else _column({"name": name, "type": "normal", "levels": [], "missing": []})
 
 
 def _from_format_1(stored: Json) -> Json:
@@ -61,15 +67,15 @@ def _from_format_1(stored: Json) -> Json:
         "version": stored["version"],
         "columns": [_column(column) for column in schema["columns"]],
         "covariates": [_column(column) for column in schema["covariates"]],
-        "frequencies": schema["frequencies"],
-        "weights": schema["weights"],
+        "frequencies": _weights(schema["frequencies"]),
+        "weights": _weights(schema["weights"]),
         "declared": [_column(column) for column in schema["others"]],
         "left_out": [{"name": name, "reason": reason} for name, reason in schema["left_out"]],
         "structure": {"variance": schema["variance"], "correlated": schema["correlated"]},
         "membership": membership,
         "blocks": blocks,
         "summary": {name: evidence[name] for name in ("n", "log_likelihood", "entropy", "proportions")}
-        | {"smaller": list(evidence["smaller"].items())},
+        | {"smaller": list(evidence["smaller"].items()), "infinite": []},
         "search": {name: settings[name] for name in ("starts", "tol", "seed")}
         | {name: optimum[name] for name in ("objective", "converged", "starts_at_best")}
         | {"prior": prior, "starts_run": optimum["starts"]},

@@ -30,7 +30,17 @@ def _name(name: Hashable) -> Any:
 
 
 def _column(column: Column) -> layout.Column:
-    return layout.Column(name=_name(column.name), type=column.type, levels=column.levels, missing=column.missing)
+    return layout.Column(
+        name=_name(column.name),
+        type=column.type,
+        levels=column.levels,
+        missing=column.missing,
+        labels=column.labels,
+        decimal=column.notation.decimal,
+        grouped=column.notation.grouped,
+        unit=column.notation.unit,
+        tick=column.tick,
+    )
 
 
 def _block(part: Part, schema: Schema, parameters: Parameters, statistics: Array) -> layout.Block:
@@ -44,7 +54,13 @@ def _block(part: Part, schema: Schema, parameters: Parameters, statistics: Array
 
 
 def save(
-    path: Location, schema: Schema, mixture: Mixture, optimum: Optimum, evidence: Evidence, settings: Settings
+    path: Location,
+    schema: Schema,
+    mixture: Mixture,
+    optimum: Optimum,
+    evidence: Evidence,
+    settings: Settings,
+    infinite: Array,
 ) -> None:
     membership, *blocks = (
         _block(part, schema, optimum.theta[part.name], statistics)
@@ -56,9 +72,9 @@ def save(
         version=bayesmix.__version__,
         columns=tuple(map(_column, schema.columns)),
         covariates=tuple(map(_column, schema.covariates)),
-        frequencies=_name(schema.frequencies),
-        weights=_name(schema.weights),
-        declared=tuple(map(_column, schema.others)),
+        frequencies=_column(schema.frequencies) if schema.frequencies else None,
+        weights=_column(schema.weights) if schema.weights else None,
+        declared=tuple(map(_column, schema.declared)),
         left_out=tuple(layout.LeftOut(_name(name), reason) for name, reason in schema.left_out),
         structure=layout.Structure(schema.variance, _name(schema.correlated)),
         membership=membership,
@@ -69,6 +85,7 @@ def save(
             entropy=evidence.entropy,
             proportions=evidence.proportions.tolist(),
             smaller=tuple(evidence.smaller.items()),
+            infinite=tuple((cluster, term) for cluster, term in np.argwhere(infinite).tolist()),
         ),
         search=layout.Search(
             prior=asdict(settings.prior) if settings.prior else None,

@@ -1,0 +1,127 @@
+"""Which columns are not variables: identifiers, dates, free text, survey weights and a survey tool's records."""
+
+import re
+from collections.abc import Hashable, Iterable
+
+import numpy as np
+
+from bayesmix.table.cells import Cells
+from bayesmix.table.detection import MOST_CODES, has_stray_words, is_date
+
+MOST_LABELS = 50
+"""A text column with more distinct values than this is not modelled unless it is asked for."""
+
+# The patterns are of a name's words, in lower case and with single spaces.
+_PERSON = (
+    "resp|respondent|subject|subj|patient|pat|pt|user|person|pers|participant|customer|cust|client|student|pupil|"
+    "employee|staff|member|child|mother|father|donor|applicant|contact|recipient|doctor|teacher|interviewer"
+)
+_UNIT = f"{_PERSON}|case|record|row|obs|response|entry|household|house|hh|family|fam|account|order|serial|sample|visit"
+_PLACE = "school|class|site|clinic|hospital|store|firm|company|village|cluster|study|survey|trial|session|unique"
+_IDENTIFIER = re.compile(
+    r"\b(ids?|identifier|mrn|ssn|uuid|guid|seqn|index|phone)\b|^unnamed|^(record|case|subject|patient|respondent|"
+    rf"participant|serial)$|^({_UNIT}|p|u|seq|id) ?(id|no|nr|num|number|code|key)$|\b({_UNIT}|{_PLACE}) ?id\b"
+)
+_PERSONAL = re.compile(
+    rf"^names?$|\b({_PERSON}|first|last|full|given|family|middle|sur|fore|nick|f|l) ?names?$|\bname of ({_PERSON})|"
+    r"\b(zip ?(code)?|post(al)? ?code|plz|ssn|mrn)( \d)?$|\b(e ?mail|ip|street|home|postal) ?address$|^address$|"
+    r"\b(phone|telephone|mobile) ?(number|no)$"
+)
+_DESIGN = re.compile(
+    r"\b(survey|sampl(e|ing)|design|case|person|household|hh|final|population|pop|poststrat\w*|raking|rake|analysis|"
+    r"replicate|rep|base|panel|probability|svy) ?(weights?|wghts?|wgts?|wts?) ?\d*$|"
+    r"^([pdf]|an|psp|pw|llcp|per|fnl)(weight|wght|wgt|wt)$|^wt(int|mec|saf|ss|fa|fin)\w*$|^w fs(tu|ch)wt$|"
+    r"^(psu|strata|stratum|sdmvpsu|sdmvstra|ststr)$"
+)
+# What Qualtrics, SurveyMonkey, LimeSurvey, REDCap and KoboToolbox record about a response. Some of these names could
+# be a variable's, so they count only where a table has several.
+_RECORD = re.compile(
+    r"status|progress|finished|duration( in seconds)?|(start|end|recorded|submit) ?date|ip ?address|response ?id|"
+    r"response type|location ?(latitude|longitude|accuracy)|distribution channel|user language|"
+    r"external (data )?reference|recipient .*|collector id|custom data \d+|lastpage|startlanguage|seed|redcap .*|"
+    r"submission time|validation status|q (recaptcha|relevant|ballot).*|"
+    r".* (first click|last click|page submit|click count)"
+)
+_SURE_RECORD = re.compile(r"duration in seconds|location ?(latitude|longitude)|collector id|redcap .*|response ?id")
+_QUALTRICS = {"Duration (in seconds)", "LocationLatitude", "LocationLongitude"}
+_EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.\w+")
+
+
+def _words(name: Hashable) -> str:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", str(name))
+    return " ".join(re.findall(r"[^\W_]+", spaced.casefold()))
+
+
+def survey_records(names: Iterable[Hashable]) -> set[Hashable]:
+    """The columns that a survey tool added to the answers."""
+    records = {name for name in names if _RECORD.fullmatch(_words(name))}
+    sure = {name for name in records if _SURE_RECORD.fullmatch(_words(name))}
+    return records if sure and len(records) >= 3 else records & _QUALTRICS
+
+
+def reason_to_leave_out(cells: Cells, frequencies: np.ndarray) -> str | None:
+    """Why a column that nobody asked for should not be modelled, if it should not."""
+    series, words = cells.series, _words(cells.name)
+    if series.dtype == object and any(isinstance(cell, list | dict | set | np.ndarray) for cell in series):
+        return "lists"
+    if words.startswith("unnamed index"):
+        return "a row number"
+    if is_date(cells):
+        return "a date or time"
+    if (_DESIGN.search(words) or _PERSONAL.search(words)) and series.nunique() > 2:
+        is_weight = re.search("w(eigh|gh|g|)t", words) and _DESIGN.search(words)
+        design = "a survey weight, for `weights`" if is_weight else "part of the survey's design"
+        return design if _DESIGN.search(words) else "an identifier"
+    if any(_EMAIL.fullmatch(str(spelling)) for spelling in cells.first(20).distinct[1]):
+        return "an identifier"
+    named = bool(_IDENTIFIER.search(words))
+    if cells.is_category or series.dtype == bool:
+        most = MOST_CODES if named else max(series.count() / 2, MOST_LABELS)
+        return "an identifier" if series.nunique() > most else None
+    if cells.is_numeric:
+        return _numeric_reason(cells, named, tallied=frequencies.max() > 1)
+    return _text_reason(cells, named)
+
+
+def _text_reason(cells: Cells, named: bool) -> str | None:
+    codes, spellings = cells.distinct
+    counts = np.bincount(codes[codes >= 0])
+    if len(spellings) <= 5 or (has_stray_words(cells) and not named):
+        return None
+    wordy = np.median([len(str(spelling).split()) for spelling in spellings[:1000]]) >= 4
+    if wordy and (counts == 1).mean() >= 1 / 4:
+        return "free text"
+    if len(spellings) > 0.9 * counts.sum() or (named and len(spellings) > MOST_CODES):
+        return "an identifier"
+    return f"text with over {MOST_LABELS} different values" if len(cells.levels()) > MOST_LABELS else None
+
+
+def _numeric_reason(cells: Cells, named: bool, tallied: bool) -> str | None:
+    values = cells.parsed[0]
+    values = values[np.isfinite(values)]
+    if len(values) < 5 or (values != np.round(values)).any():
+        return None
+    distinct = np.unique(values)
+    unique = len(distinct) == len(values)
+    if cells.series.dtype.kind != "f" and distinct[0] >= 1e15:  # more digits than any measurement has
+        return "an identifier"
+    if len(distinct) <= MOST_CODES and not unique:
+        return None
+    # Numbering may restart, but months and days do too, and a table of frequencies lists its values in order.
+    counting = (np.diff(values) == 1).mean() > 0.8 and (unique or (distinct[0] in (0, 1) and len(distinct) > 53))
+    if not tallied and (counting or (unique and len(values) > 20 and np.ptp(values) < 1.2 * len(values))):
+        return "a row number"
+    between_1900_and_2100 = 1900_00_00 < distinct[0] < distinct[-1] < 2100_00_00
+    if between_1900_and_2100 and (values % 100 <= 31).all() and (values % 10000 < 1232).all():
+        return "a date or time"
+    padded = not cells.has_number_dtype and any(re.fullmatch(r"0\d{3,}", str(s)) for s in cells.distinct[1])
+    serial = (
+        unique
+        and len(values) > 20
+        and distinct[0] >= 1e4
+        and (np.diff(values) > 0).all()
+        and np.ptp(values) < distinct[0] / 10
+    )
+    # A name such as "body mass index" or "phone calls" alone does not make an identifier.
+    measured = re.search("index|phone", str(cells.name).casefold()) and not unique
+    return "an identifier" if padded or serial or (named and not measured) else None
