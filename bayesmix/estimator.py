@@ -1,28 +1,40 @@
 """The mixture as a scikit-learn estimator."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from bayesmix.families.prior import Prior
+from bayesmix.fitting.criteria import CRITERIA
 from bayesmix.fitting.estimation import fit
-from bayesmix.table.declarations import Missing
+from bayesmix.table.declarations import Levels, Missing, Types
+from bayesmix.table.frames import as_frame
+from bayesmix.table.weights import effective
+
+
+def _is_table(X: Any) -> bool:
+    return isinstance(X, pd.DataFrame) or hasattr(X, "__arrow_c_stream__")
+
+
+def _from_zero(clusters: pd.Series) -> np.ndarray:
+    return clusters.to_numpy(int, na_value=0) - 1
 
 
 class MixedMixture(ClusterMixin, BaseEstimator):
     """A mixture of numeric and categorical columns, with clusters numbered from 0.
 
     The parameters are those of `bm.select`. Every column is modelled unless `X` is a DataFrame, from which
-    identifiers, dates and free text are left out.
+    identifiers, dates and free text are left out. A pickled estimator holds none of the rows that it was fitted to.
 
     Attributes:
         model_: The `bm.Fit`, with the profiles and the criteria.
-        labels_: The cluster of each row that was fitted.
+        labels_: The cluster of each row that was fitted, or -1 if every modelled cell is missing.
         weights_: The clusters' proportions.
     """
 
@@ -31,8 +43,9 @@ class MixedMixture(ClusterMixin, BaseEstimator):
         n_components: int = 2,
         *,
         columns: Iterable[Hashable] | None = None,
-        types: Mapping[Hashable, str] | None = None,
+        types: Types | str = None,
         missing: Missing = None,
+        levels: Levels = None,
         variance: str = "varying",
         correlated: Iterable[Iterable[Hashable]] | None = None,
         prior: Prior | None = None,
@@ -44,6 +57,7 @@ class MixedMixture(ClusterMixin, BaseEstimator):
         self.columns = columns
         self.types = types
         self.missing = missing
+        self.levels = levels
         self.variance = variance
         self.correlated = correlated
         self.prior = prior
@@ -52,21 +66,29 @@ class MixedMixture(ClusterMixin, BaseEstimator):
         self.random_state = random_state
 
     def _frame(self, X: Any, *, reset: bool) -> pd.DataFrame:
-        if isinstance(X, pd.DataFrame):
-            frame = validate_data(self, X, reset=reset, skip_check_array=True)
+        """`X` under the names that the fit knows. An array's columns are those of the fitted table, in order."""
+        if _is_table(X):
+            frame = validate_data(self, as_frame(X), reset=reset, skip_check_array=True)
         else:
             options = {"dtype": None, "ensure_all_finite": "allow-nan", "ensure_min_samples": 2 if reset else 1}
             frame = pd.DataFrame(validate_data(self, X, reset=reset, **options)).infer_objects()
-        return frame.set_axis(getattr(self, "feature_names_in_", range(frame.shape[1])), axis=1)
+        if reset:
+            self._names = frame.columns
+        has_names = _is_table(X) and frame.columns.isin(self._names).all()
+        return frame if has_names else frame.set_axis(self._names, axis=1)
 
-    def fit(self, X: Any, y: None = None) -> Self:
+    def fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
+        """Whole numbers in `sample_weight` are `frequencies`, and any others are survey `weights`."""
         frame, options = self._frame(X, reset=True), self.get_params()
         k, state = options.pop("n_components"), options.pop("random_state")
-        if options["columns"] is None and not isinstance(X, pd.DataFrame):
+        if options["columns"] is None and not _is_table(X):
             options["columns"] = frame.columns
+        if sample_weight is not None:
+            weights = _check_sample_weight(sample_weight, frame)
+            options["frequencies" if (weights % 1 == 0).all() else "weights"] = weights
         seed = state if isinstance(state, int | np.integer) else check_random_state(state).randint(2**31 - 1)
         self.model_ = fit(frame, k, seed=int(seed), **options)
-        self.labels_ = self.model_.predict().to_numpy() - 1
+        self.labels_ = _from_zero(self.model_.predict())
         self.weights_ = self.model_.proportions.to_numpy()
         return self
 
@@ -75,17 +97,42 @@ class MixedMixture(ClusterMixin, BaseEstimator):
         return self.model_.predict_proba(self._frame(X, reset=False)).to_numpy(copy=True)
 
     def predict(self, X: Any) -> np.ndarray:
-        return self.predict_proba(X).argmax(1)
+        """Each row's most probable cluster, or -1 if every modelled cell is missing."""
+        check_is_fitted(self)
+        return _from_zero(self.model_.predict(self._frame(X, reset=False)))
+
+    def _values(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return self.model_.schema.encode(self._frame(X, reset=False), strict=False)
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Each row's log-likelihood. A level that the fitted rows lacked counts as missing, so every fold has one."""
-        check_is_fitted(self)
-        values = self.model_.schema.encode(self._frame(X, reset=False), strict=False)
+        values = self._values(X)
         return self.model_.mixture.log_likelihoods(self.model_.theta, values)
 
-    def score(self, X: Any, y: None = None) -> float:
+    def score(self, X: Any, y: None = None, sample_weight: Any = None) -> float:
         """The mean log-likelihood of a row."""
-        return float(self.score_samples(X).mean())
+        return float(np.average(self.score_samples(X), weights=sample_weight))
+
+    def _criterion(self, name: str, X: Any, sample_weight: Any) -> float:
+        values, model = self._values(X), self.model_
+        used = ~model.schema.is_empty(values)
+        weights = _check_sample_weight(sample_weight, values.T)[used]
+        weights = weights if (weights % 1 == 0).all() else effective(np.ones(len(weights)), weights)
+        log_likelihood = model.mixture.log_likelihoods(model.theta, values[:, used]) @ weights
+        return float(CRITERIA[name](model.evidence._replace(log_likelihood=log_likelihood, n=weights.sum())))
+
+    def bic(self, X: Any, sample_weight: Any = None) -> float:
+        """The Bayesian information criterion on `X`. Smaller is better."""
+        return self._criterion("BIC", X, sample_weight)
+
+    def aic(self, X: Any, sample_weight: Any = None) -> float:
+        """Akaike's information criterion on `X`. Smaller is better."""
+        return self._criterion("AIC", X, sample_weight)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        return state | {"model_": replace(self.model_, table=None)} if "model_" in state else state
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
