@@ -1,22 +1,32 @@
 """`standard_errors`: from the observed information, or the sandwich under survey weights."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
+import jax
 import numpy as np
 import pandas as pd
+from scipy.linalg import qr
 
 from bayesmix.checks.wald import intervals
 from bayesmix.errors import DataError, check_limit
 from bayesmix.families.arrays import Array
 from bayesmix.families.base import LEAST_COUNT
+from bayesmix.families.logit import Logit
 from bayesmix.fitting.estimation import with_rows
 from bayesmix.fitting.result import Fit
 from bayesmix.inference.derivatives import differentiate, free_entries, reported
+from bayesmix.inference.queue import complete
+from bayesmix.inference.search import SAME_OPTIMUM, polish
+
+_MOST_GAIN = 0.5
+"""A fit that is this far below its optimum may be a standard error away from it."""
 
 
 class Curvature(NamedTuple):
     """What the log-likelihood's derivatives give, in the free entries of a fit's parameters."""
 
+    fit: Fit  # taken on to its exact optimum
     free: Array
     inverse: Array  # of the observed information
     meat: Array  # the covariance of the weighted score
@@ -24,12 +34,34 @@ class Curvature(NamedTuple):
     scores: Array  # (rows, free), if they were asked for
 
 
+def _at_optimum(fit: Fit) -> Fit:
+    (optimum,) = complete([polish(fit.mixture, fit.rows().distinct, fit.optimum)])
+    if (gain := optimum.objective - fit.optimum.objective) > _MOST_GAIN:
+        raise DataError(
+            f"At K = {fit.k} the fit is {gain:.1f} short of the nearest maximum of the log-likelihood, so it has no "
+            "standard errors. Fit again with a smaller `tol` or more `starts`."
+        )
+    return replace(fit, optimum=optimum) if gain > -SAME_OPTIMUM else fit
+
+
+def _free_entries(fit: Fit) -> Array:
+    """As `free_entries`, with one coefficient held fixed for each direction in which they are infinite."""
+    masks = free_entries(fit.mixture, fit.theta, fit.optimum.statistics)
+    if isinstance(logit := fit.mixture.membership, Logit) and fit.k > 1:
+        flat = logit.flat_directions(fit.theta["membership"], *fit.rows().distinct)
+        free = masks["membership"]["coefficients"].copy()
+        free[1:].flat[qr(flat.T, mode="r", pivoting=True)[1][: flat.shape[1]]] = False
+        masks["membership"]["coefficients"] = free
+    return np.concatenate([mask.ravel() for mask in jax.tree.leaves(masks)])
+
+
 def curvature(fit: Fit, marks: Array = None) -> Curvature:
     """Differentiate a maximum-likelihood fit. With `marks`, keep each row's score too."""
     if fit.settings.prior is not None:
         raise DataError("Standard errors are for maximum-likelihood fits. For a fit with a prior, use `sample`.")
     check_limit("parameters for standard errors", fit.n_parameters, "Use `sample`, whose cost grows more slowly.")
-    table, free = fit.rows(), free_entries(fit.mixture, fit.theta, fit.optimum.statistics)
+    fit = _at_optimum(fit)
+    table, free = fit.rows(), _free_entries(fit)
     information, meat, crossed, scores = 0.0, 0.0, 0.0, []
     given = np.zeros((fit.k, len(table.weights))) if marks is None else marks
     for rows, block in differentiate(fit.mixture, fit.theta, table.values, table.weights, given):
@@ -47,7 +79,7 @@ def curvature(fit: Fit, marks: Array = None) -> Curvature:
             "Use fewer clusters, or `sample`."
         )
     inverse = (axes / eigenvalues) @ axes.T / np.outer(unit, unit)
-    return Curvature(free, inverse, meat, crossed, np.concatenate(scores) if scores else None)
+    return Curvature(fit, free, inverse, meat, crossed, np.concatenate(scores) if scores else None)
 
 
 def standard_errors(fit: Fit, *, level: float = 0.95, data: object = None) -> pd.DataFrame:
@@ -60,7 +92,7 @@ def standard_errors(fit: Fit, *, level: float = 0.95, data: object = None) -> pd
     fit = with_rows(fit, data)
     found = curvature(fit)
     covariance = found.inverse @ found.meat @ found.inverse if fit.rows().has_survey_weights else found.inverse
-    estimates, jacobian = reported(fit.mixture, fit.theta, fit.mixture.entry_order())
+    exact, jacobian = reported(fit.mixture, found.fit.theta, fit.mixture.entry_order())
     jacobian = jacobian[:, found.free]
     errors = np.sqrt(np.maximum(((jacobian @ covariance) * jacobian).sum(1), 0))
 
@@ -73,13 +105,13 @@ def standard_errors(fit: Fit, *, level: float = 0.95, data: object = None) -> pd
     rows += [(*fit.schema.label(e), cluster, e.parameter) for e in fit.mixture.entries() for cluster in fit.clusters]  # type: ignore[misc]
     labels = pd.DataFrame(rows, columns=["column", "parameter", "cluster", "kind"], dtype=object)
     sizes = fit.optimum.statistics[labels["cluster"].to_numpy(int) - 1, 0]
-    bounded = labels["kind"].isin(["probability", "share"]) & (
-        np.minimum(estimates, 1 - estimates) * sizes <= LEAST_COUNT
-    )
-    estimates = np.concatenate(
-        [estimates[: -fit.profiles.size], fit.profiles.to_numpy().ravel()]
-    )  # blank if unobserved
-    boundary = np.isnan(estimates) | bounded.to_numpy() | (errors == 0)
+    bounded = labels["kind"].isin(["probability", "share"]) & (np.minimum(exact, 1 - exact) * sizes <= LEAST_COUNT)
+    membership = fit.coefficients if fit.schema.covariates else fit.proportions
+    estimates = np.concatenate([membership.to_numpy().ravel(), fit.profiles.to_numpy().ravel()])
+    if isinstance(logit := fit.mixture.membership, Logit) and fit.k > 1:
+        flat = logit.flat_directions(found.fit.theta["membership"], *fit.rows().distinct)
+        errors[: membership.size][logit.moved_by(flat).T.ravel()] = 0
+    boundary = ~np.isfinite(estimates) | bounded.to_numpy() | (errors == 0)
     table = intervals(estimates, np.where(boundary, np.nan, errors), labels["kind"].tolist(), level)
     result = pd.DataFrame(table | {"boundary": boundary}, pd.MultiIndex.from_frame(labels.drop(columns="kind")))
     result.attrs["origin"] = fit.origin

@@ -69,8 +69,7 @@ def reported(mixture: Mixture, theta: Theta, order: Array) -> tuple[Array, Array
     return estimates(flat), jax.jacfwd(estimates)(flat)
 
 
-def free_entries(mixture: Mixture, theta: Theta, statistics: Array) -> Array:
-    """A mask of the entries that are free parameters, observed, and off the boundary."""
+def free_entries(mixture: Mixture, theta: Theta, statistics: Array) -> Theta:
+    """Masks of the entries that are free parameters, observed, and off the boundary."""
     blocks = zip(mixture.parts, mixture.split(statistics), strict=True)
-    masks = {part.name: part.free(theta[part.name], block) for part, block in blocks}
-    return np.concatenate([mask.ravel() for mask in jax.tree.leaves(masks)])
+    return {part.name: part.free(theta[part.name], block) for part, block in blocks}

@@ -247,3 +247,21 @@ def refit(
     search = Search(mixture, prior, rows, [k], tol, 0)
     yield from search.run([(start.statistics + start.statistics.sum(0) / search.n)[None]])
     return (yield from search.optima())[k]
+
+
+def polish(mixture: Mixture, rows: tuple[Array, Array], start: Optimum) -> Task[Optimum]:
+    """Take a maximum-likelihood fit on to the limit of rounding, with its clusters in the same order.
+
+    EM nears a boundary, and leaves one, so slowly that at any ordinary tolerance it is unclear which estimates lie
+    there. A trace of the whole table in each cluster lets those go that should.
+    """
+    k = len(start.statistics)
+    search = Search(mixture, None, rows, [k], 0.0, 0)
+    nudged = search.begin([(start.statistics + 1e-3 * start.statistics.sum(0) / search.n)[None]])
+    if not mixture.membership.conjugate:  # its M-step only improves on where it starts
+        for name, array in start.theta["membership"].items():
+            nudged.theta["membership"][name][0, :k] = array
+    passes = int(np.clip(_SURPLUS_ROWS / len(rows[1]), 50, MOST_PASSES))
+    reached = take((yield Request(mixture, None, search.blocks, nudged, Stop(0.0, passes, True))), 0)
+    theta = reorder(reached.theta, np.arange(k))
+    return start._replace(theta=theta, statistics=reached.statistics[:k], objective=float(reached.objective))
