@@ -8,6 +8,7 @@ from scipy.special import chdtrc
 
 from bayesmix.checks.bootstrap import bootstrap, p_value
 from bayesmix.checks.discrepancies import association, pairs_of
+from bayesmix.checks.goodness import MOST_COMPLETIONS, count_completions, degrees_of_freedom, goodness
 from bayesmix.families.arrays import Array
 from bayesmix.families.mixture import Theta
 from bayesmix.fitting.display import Block, Displayed
@@ -24,6 +25,7 @@ class Residuals(Displayed):
 
     _pairs: pd.DataFrame
     _overall: pd.DataFrame
+    notes: tuple[str, ...]
     origin: Origin
 
     @property
@@ -33,26 +35,27 @@ class Residuals(Displayed):
 
     @property
     def overall(self) -> pd.DataFrame:
-        """G-squared and chi-squared, or no rows. Trust the bootstrap's p-value where patterns are sparse."""
+        """G-squared and chi-squared, or no rows. Trust the bootstrap's p-value where patterns are sparse.
+
+        With missing cells, two more rows test whether they are missing completely at random (MCAR).
+        """
         return self._overall.copy()
 
     def blocks(self) -> list[Block]:
         flagged = (self._pairs["adjusted_p_value"] <= 0.05).sum()
         opening = f"{flagged} of {len(self._pairs)} pairs of columns stay associated within clusters, at 5% overall."
-        return [opening, self._pairs.head(10), self._overall]
+        return [opening, self._pairs.head(10), self._overall, list(self.notes)]
 
 
-def _patterns(values: Array) -> tuple[Array, Array]:
-    """The patterns of observed columns, and each row's."""
-    return np.unique(~np.isnan(values), axis=1, return_inverse=True)
-
-
-def _goodness(fit: Fit, theta: Theta, values: Array, counts: Array) -> list[float]:
-    """G-squared and chi-squared of distinct rows. Rows with the same cells missing form a table of their own."""
-    pattern = _patterns(values)[1].ravel()
-    log_expected = np.log(np.bincount(pattern, counts))[pattern] + fit.mixture.log_likelihoods(theta, values)
-    log_ratio = np.log(counts) - log_expected
-    return [2 * counts @ log_ratio, counts @ np.expm1(np.minimum(log_ratio, 600))]
+def _overall(fit: Fit, statistics: Array, p_values: Array) -> pd.DataFrame:
+    values, levels = fit.rows().distinct[0], np.array([len(column.levels) for column in fit.schema.columns])
+    freedom = degrees_of_freedom(values, levels, fit.n_parameters)
+    asymptotic = np.where(freedom > 0, chdtrc(np.maximum(freedom, 1), statistics), np.nan)
+    table = pd.DataFrame(
+        {"statistic": statistics, "df": freedom, "asymptotic_p_value": asymptotic, "p_value": p_values},
+        ["G-squared", "chi-squared", "MCAR G-squared", "MCAR chi-squared"],
+    )
+    return table if np.isnan(values).any() else table[:2]
 
 
 def residuals(
@@ -66,11 +69,17 @@ def residuals(
     fit = with_rows(fit, data)
     pairs, columns = pairs_of(fit), fit.schema.columns
     tabular = all(column.levels for column in columns) and not fit.schema.covariates
+    levels, notes = np.array([len(column.levels) for column in columns]), []
+    if tabular and (count_completions(fit.rows().distinct[0], levels) - 1).sum() > MOST_COMPLETIONS:
+        tabular = False
+        notes.append(
+            "There is no overall test: the missing cells can be filled in too many ways for a saturated model."
+        )
 
     def measure(theta: Theta, values: Array, weights: Array) -> Array:
         shares = fit.mixture.responsibilities(theta, values) * weights
         bvr = association(fit, values, shares).chi_squared()[pairs.first, pairs.second] / pairs.freedom
-        return np.append(bvr, _goodness(fit, theta, values, weights) if tabular else [])
+        return np.append(bvr, goodness(fit.mixture, theta, values, weights, levels) if tabular else [])
 
     def refitted(rows: tuple[Array, Array], seed: int) -> Task[Array]:
         optimum = yield from refit(fit.mixture, fit.settings.prior, rows, fit.optimum, fit.settings.tol)
@@ -87,16 +96,11 @@ def residuals(
     index = pd.MultiIndex.from_arrays([names[pairs.first], names[pairs.second]], names=["column", "other"])
     table = pd.DataFrame({"bvr": observed[:count], "p_value": p_values[:count], "adjusted_p_value": adjusted}, index)
 
-    overall = pd.DataFrame()
-    if tabular:
-        log_cells = np.log([len(column.levels) for column in columns]) @ _patterns(fit.rows().distinct[0])[0]
-        freedom = (np.exp(np.minimum(log_cells, 600)).round() - 1).sum() - fit.n_parameters
-        asymptotic = chdtrc(freedom, observed[count:]) if freedom > 0 else np.nan
-        fields = {
-            "statistic": observed[count:],
-            "df": freedom,
-            "asymptotic_p_value": asymptotic,
-            "p_value": p_values[count:],
-        }
-        overall = pd.DataFrame(fields, ["G-squared", "chi-squared"])
-    return Residuals(table.sort_values("bvr", ascending=False, kind="stable"), overall, fit.origin)
+    overall = _overall(fit, observed[count:], p_values[count:]) if tabular else pd.DataFrame()
+    if "MCAR G-squared" in overall.index and overall.loc["MCAR G-squared", "asymptotic_p_value"] <= 0.05:
+        overall.loc["chi-squared", ["asymptotic_p_value", "p_value"]] = np.nan
+        notes.append(
+            "Cells are not missing completely at random, so chi-squared has no p-value. G-squared and the model "
+            "need them only to be missing at random."
+        )
+    return Residuals(table.sort_values("bvr", ascending=False, kind="stable"), overall, tuple(notes), fit.origin)
