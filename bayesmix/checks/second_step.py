@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import null_space
 
 from bayesmix.checks.information import curvature
 from bayesmix.checks.third_step import Relation
@@ -40,15 +41,21 @@ class Assignment:
         indirect = first.scores @ first.inverse @ slopes.reshape(self.errors.size, -1).T
         return (direct.reshape(indirect.shape) + indirect) / np.repeat(sizes, self.fit.k)
 
-    def estimate(self, model: type[Relation], features: Array, method: str) -> tuple[Estimate, bool]:
-        """Solve the third step on the rows that have `features`, with the sandwich covariance of all three."""
-        table, known = self.fit.rows(), ~np.isnan(features).any(0)
-        relation = model(features[:, known], self.marks.argmax(0)[known], table.weights[known], method)
-        beta, settled = relation.solve(self.errors)
-        slope = jacobian(lambda moved: relation.weights @ relation.equations(moved, self.errors), beta)
-        terms = (
-            self.influence @ jacobian(lambda moved: relation.weights @ relation.equations(beta, moved), self.errors).T
-        )
+    @cached_property
+    def errors_covariance(self) -> Array:
+        table = self.fit.rows()
+        return (self.influence.T * table.weights**2 / table.frequencies) @ self.influence
+
+    def relation[R: Relation](self, model: type[R], features: Array, known: Array, method: str) -> R:
+        """A third step on the `known` rows, whose `features` these are."""
+        return model(features, self.marks.argmax(0)[known], self.fit.rows().weights[known], method)
+
+    def estimate(self, relation: Relation, known: Array, beta: Array) -> Estimate:
+        """A third step's root, with the sandwich covariance of all three. Infinite directions are held fixed."""
+        table, finite = self.fit.rows(), null_space(relation.flat_directions(beta).T)
+        inverse = finite @ np.linalg.pinv(finite.T @ relation.slope(beta, self.errors) @ finite) @ finite.T
+        through_errors = jacobian(lambda moved: relation.weights @ relation.equations(beta, moved), self.errors)
+        terms = self.influence @ through_errors.T
         terms[known] += relation.equations(beta, self.errors)
-        effects = terms @ np.linalg.pinv(slope).T * (table.weights / np.sqrt(table.frequencies))[:, None]
-        return Estimate(beta, effects.T @ effects), settled
+        effects = terms @ inverse.T * (table.weights / np.sqrt(table.frequencies))[:, None]
+        return Estimate(beta, effects.T @ effects)

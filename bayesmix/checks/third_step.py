@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayesmix.checks.wald import jacobian
 from bayesmix.families.arrays import TINY, Array, softmax
-from bayesmix.families.logit import newton_step
 
 _MOST_STEPS = 5000
 
@@ -34,8 +34,8 @@ class Relation(ABC):
         """Each row's term (rows, ...) of the estimating equations."""
 
     @abstractmethod
-    def improve(self, beta: Array, shares: Array) -> Array:
-        """A step toward the equations' root with the shares fixed. `beta` is None at first."""
+    def solve(self, errors: Array) -> tuple[Array, bool]:
+        """The root of the equations, and whether the steps toward it settled."""
 
     def shares(self, beta: Array, errors: Array) -> Array:
         if self.method == "bch":
@@ -45,31 +45,13 @@ class Relation(ABC):
     def equations(self, beta: Array, errors: Array) -> Array:
         return self.terms(beta, self.shares(beta, errors)).reshape(len(self.weights), -1)
 
-    def solve(self, errors: Array) -> tuple[Array, bool]:
-        """The root, reached from the uncorrected estimates, and whether the steps settled."""
-        beta = self.improve(None, np.eye(len(errors))[:, self.assigned])
-        for _ in range(_MOST_STEPS):
-            beta, last = self.improve(beta, self.shares(beta, errors)), beta
-            if np.abs(beta - last).max() < 1e-8:
-                break
-        return beta, bool(np.abs(beta - last).max() < 1e-5)
+    def slope(self, beta: Array, errors: Array) -> Array:
+        """The derivative of the summed equations in the parameters."""
+        return jacobian(lambda moved: self.weights @ self.equations(moved, errors), beta)
 
-
-class Regression(Relation):
-    """A multinomial logit of the cluster on covariates. The parameters are against the first cluster."""
-
-    def log_joint(self, beta: Array) -> Array:
-        return np.pad(beta, [(1, 0), (0, 0)]) @ self.features
-
-    def terms(self, beta: Array, shares: Array) -> Array:
-        return (shares - softmax(self.log_joint(beta), 0)[0]).T[:, 1:, None] * self.features.T[:, None]
-
-    def improve(self, beta: Array, shares: Array) -> Array:
-        if beta is None:
-            return np.zeros((len(shares) - 1, len(self.features)))
-        probabilities = softmax(self.log_joint(beta), 0)[0][1:]
-        gradient = (shares[1:] - probabilities) * self.weights @ self.features.T
-        return beta + newton_step(probabilities, self.features, self.weights, gradient, 1e-9)
+    def flat_directions(self, beta: Array) -> Array:
+        """A basis of the directions in which the parameters are infinite."""
+        return np.zeros((beta.size, 0))
 
 
 class Outcome(Relation):
@@ -79,9 +61,19 @@ class Outcome(Relation):
         deviations = shares.T[..., None] * (self.features.T[:, None] - beta[:, 1:])
         return np.concatenate([(shares.T - beta[:, 0])[..., None], deviations], -1)
 
-    def improve(self, beta: Array, shares: Array) -> Array:
+    def averages(self, shares: Array) -> Array:
         sizes = shares @ self.weights + TINY
         return np.column_stack([sizes / sizes.sum(), shares * self.weights @ self.features.T / sizes[:, None]])
+
+    def solve(self, errors: Array) -> tuple[Array, bool]:
+        """By EM, from the uncorrected estimates. Under BCH its first step is the root."""
+        blurred = 0.99 * np.eye(len(errors)) + 0.01 / len(errors)  # a probability that starts at 0 would stay there
+        beta = self.averages(blurred[:, self.assigned])
+        for _ in range(_MOST_STEPS):
+            beta, last = self.averages(self.shares(beta, errors)), beta
+            if np.abs(beta - last).max() < 1e-8:
+                break
+        return beta, bool(np.abs(beta - last).max() < 1e-5)
 
 
 class NumericOutcome(Outcome):

@@ -1,12 +1,11 @@
 """Intervals and tests from estimates that are near normal."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc, ndtr, ndtri
+from scipy.special import chdtrc, fdtrc, ndtr, ndtri
 
 from bayesmix.errors import DataError
 from bayesmix.families.arrays import Array
@@ -56,30 +55,31 @@ class Estimate:
             slope = jacobian(function, self.value)
             return Estimate(function(self.value), slope @ self.covariance @ slope.T)
 
+    def on_boundary(self, where: Array, limits: Array) -> "Estimate":
+        """With some entries at their `limits`, where they have no error."""
+        fixed = np.ravel(where)
+        covariance = np.where(fixed[:, None] | fixed, np.nan, self.covariance)
+        return Estimate(np.where(where, limits, self.value), covariance)
+
     def table(self, index: pd.Index, kinds: list[str], level: float) -> pd.DataFrame:
         errors = np.sqrt(np.maximum(self.covariance.diagonal(), 0))
-        return pd.DataFrame(intervals(self.value.ravel(), errors, kinds, level), index)
+        return pd.DataFrame(intervals(self.value.ravel(), errors, kinds, level) | {"boundary": np.isnan(errors)}, index)
 
     def log_odds(self, index: pd.Index, level: float) -> pd.DataFrame:
         table = self.table(index, ["log-odds"] * len(index), level)
-        table["estimate"] = table["estimate"].where(table["se"].notna())
-        ratios = np.exp(table[["estimate", "lower", "upper"]].clip(upper=700)).set_axis(
-            ["odds_ratio", "or_lower", "or_upper"], axis=1
-        )
-        return table.assign(p_value=2 * ndtr(-np.abs(table["estimate"] / table["se"]))).join(ratios)
+        with np.errstate(over="ignore"):
+            odds_ratio, lower, upper = np.exp(table[["estimate", "lower", "upper"]].to_numpy().T)
+        p_value, boundary = 2 * ndtr(-np.abs(table["estimate"] / table["se"])), table.pop("boundary")
+        return table.assign(p_value=p_value, odds_ratio=odds_ratio, or_lower=lower, or_upper=upper, boundary=boundary)
 
-    def tests(self, name: Hashable) -> pd.DataFrame:
-        """That the rows of `value`, one for each cluster, are equal."""
-        k = len(self.value)
-        contrasts = {"all": np.eye(k)[1:] - np.eye(k)[0]}
-        contrasts |= {f"{a + 1} v {b + 1}": np.eye(k)[[a]] - np.eye(k)[b] for a, b in combinations(range(k), 2)}
-        rows = {}
-        for label, contrast in contrasts.items():
-            gap = self.map(contrast.__matmul__)
-            statistic = gap.value.ravel() @ np.linalg.pinv(gap.covariance, hermitian=True) @ gap.value.ravel()
-            rows[name, label] = (statistic, gap.value.size, chdtrc(gap.value.size, statistic))
-        return pd.DataFrame(
-            list(rows.values()),
-            pd.MultiIndex.from_tuples(rows, names=["column", "clusters"]),
-            ["wald", "df", "p_value"],
-        )
+    def test(self, contrast: Array, rows: float | None = None) -> tuple[float, int, float]:
+        """Wald's statistic for `contrast @ value == 0`, its degrees of freedom and its p-value.
+
+        If the covariance rests on few `rows`, the statistic is referred to F, as Student's t would be.
+        """
+        gap = self.map(contrast.__matmul__)
+        statistic = gap.value.ravel() @ np.linalg.pinv(gap.covariance, hermitian=True) @ gap.value.ravel()
+        freedom = gap.value.size
+        if rows is None:
+            return statistic, freedom, chdtrc(freedom, statistic)
+        return statistic, freedom, fdtrc(freedom, rows - 1, statistic / freedom * (rows - 1) / rows)

@@ -158,7 +158,11 @@ def _sections(analysis: Analysis) -> list[Section]:
         add("Residuals", *analysis.residuals.blocks())
     if analysis.three_step:
         add("Covariates and outcomes", *analysis.three_step.blocks())
-    add("How each column was read", fit.schema.to_frame())
+    read = fit.schema.to_frame()
+    if analysis.three_step:
+        external = analysis.three_step.columns
+        read = pd.concat([read.drop(external.index, errors="ignore"), external])
+    add("How each column was read", read)
     add("Methods", methods(analysis))
     return sections
 

@@ -1,0 +1,64 @@
+"""The third step for covariates: a multinomial logit of the true cluster, of which only an assignment is seen."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesmix.checks.third_step import Relation
+from bayesmix.families import separation
+from bayesmix.families.arrays import Array, softmax
+
+_MOST_STEPS = 200
+_LONGEST_STEP = 2.0  # in the log-odds of any row that is in doubt, along each axis of the curvature
+_LEAST_GAIN = 1e-10
+
+
+@dataclass(frozen=True)
+class Regression(Relation):
+    """The parameters are (clusters - 1, terms), against the first cluster."""
+
+    def log_joint(self, beta: Array) -> Array:
+        return np.pad(beta, [(1, 0), (0, 0)]) @ self.features
+
+    def probabilities(self, beta: Array) -> Array:
+        return softmax(self.log_joint(beta), 0)[0]
+
+    def terms(self, beta: Array, shares: Array) -> Array:
+        return (shares - self.probabilities(beta)).T[:, 1:, None] * self.features.T[:, None]
+
+    def objective(self, beta: Array, errors: Array) -> float:
+        """The log-likelihood of the assignments for ML, and for BCH that of the reweighted rows."""
+        logits = self.log_joint(beta)
+        probabilities, normaliser = softmax(logits, 0)
+        if self.method == "bch":
+            return self.weights @ (self.shares(beta, errors) * (logits - normaliser)).sum(0)
+        return self.weights @ np.log((probabilities * errors[:, self.assigned]).sum(0) + 1e-300)
+
+    def slope(self, beta: Array, errors: Array) -> Array:
+        complete = separation.information(self.probabilities(beta), self.features, self.weights)
+        if self.method == "bch":
+            return -complete
+        return separation.information(self.shares(beta, errors), self.features, self.weights) - complete
+
+    def flat_directions(self, beta: Array) -> Array:
+        return separation.flat_directions(self.probabilities(beta), self.features, self.weights)
+
+    def solve(self, errors: Array, basis: Array = None) -> tuple[Array, bool]:
+        """By Newton's method, within the span of any `basis`. An infinite coefficient grows until it is moot."""
+        beta = np.zeros((len(errors) - 1, len(self.features)))
+        basis, best = np.eye(beta.size) if basis is None else basis, self.objective(beta, errors)
+        for _ in range(_MOST_STEPS):
+            probabilities = self.probabilities(beta)
+            residuals, in_doubt = (self.shares(beta, errors) - probabilities)[1:], probabilities.max(0) < 1 - 1e-6
+            curvatures, axes = np.linalg.eigh(basis.T @ self.slope(beta, errors) @ basis)
+            axes = basis @ axes
+            gradient = ((residuals * self.weights) @ self.features.T).ravel() @ axes
+            limits = _LONGEST_STEP / (separation.reach(axes, self.features * in_doubt) + 1e-9)
+            lengths = np.clip(gradient / (np.abs(curvatures) + 1e-14 * self.weights.sum()), -limits, limits)
+            if lengths @ gradient < _LEAST_GAIN:
+                return beta, True
+            step = (axes @ lengths).reshape(beta.shape)
+            while not (reached := self.objective(beta + step, errors)) >= best - 1e-14 * abs(best):
+                step = step / 2
+            beta, best = beta + step, reached
+        return beta, False
