@@ -14,6 +14,9 @@ from bayesmix.errors import DataError, check_whole
 from bayesmix.study.generator import generate
 from bayesmix.table.frames import as_list
 
+OWN_COLUMNS = ("replication", "criterion", "chosen", "error")
+"""Those that every table of results has, after its factors."""
+
 type Cell = dict[str, Any]
 """One level of each factor."""
 
@@ -46,7 +49,7 @@ class Design:
         }
         if "k" not in levels or not all(levels.values()):
             raise DataError("A design needs the factor `k`, the true number of clusters, and a level for every factor.")
-        if taken := {"replication", "criterion", "chosen", "error"} & levels.keys():
+        if taken := {*OWN_COLUMNS} & levels.keys():
             raise DataError(f"The results have a column {taken.pop()!r} of their own. Rename that factor.")
         if not all(isinstance(level, str | int | float) for given in levels.values() for level in given):
             raise DataError("A factor's levels must be numbers or text, so that they can be saved.")

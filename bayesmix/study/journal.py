@@ -5,13 +5,24 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from bayesmix.errors import DataError
 from bayesmix.files import write_text
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 differs only in lacking `code` and each record's `checksum`, so it opens as it is, but cannot resume."""
 
 type Record = dict[str, Any]
-"""A data set's `cell` and `replication`, and its `rows`: one for each selector."""
+"""A data set's `cell`, `replication` and `checksum`, and its `rows`: one for each selector."""
+
+
+def _is_record(record: Any) -> bool:
+    try:
+        rows_are_whole = all({"criterion", "chosen"} <= row.keys() for row in record["rows"])
+        return rows_are_whole and isinstance(record["cell"], dict) and isinstance(record["replication"], int)
+    except (LookupError, TypeError, AttributeError):
+        return False
 
 
 @dataclass(frozen=True)
@@ -29,37 +40,82 @@ class Journal:
     def settings(self) -> dict[str, Any]:
         try:
             stored = json.loads(self._settings.read_bytes())
-            version = stored.pop("format")
-        except (OSError, ValueError, KeyError, TypeError) as error:
+            version, _ = stored.pop("format"), (stored["factors"], stored["replications"], stored["selectors"])
+        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             raise DataError(
                 f"{self.folder} does not hold a study: its settings.json cannot be read ({error})."
             ) from None
-        if version != FORMAT:
+        if version not in range(1, FORMAT + 1):
             raise DataError(f"The study in {self.folder} has format {version}. Upgrade bayesmix to open it.")
         return stored
 
-    def begin(self, settings: dict[str, Any]) -> None:
-        """Start a study, or check that the one in the folder has these settings and mend its last line."""
+    def _write(self, settings: dict[str, Any]) -> None:
+        write_text(self._settings, json.dumps({"format": FORMAT} | settings, indent=1))
+
+    def begin(self, settings: dict[str, Any], code: dict[str, str]) -> None:
+        """Start a study, or check that the one in the folder has these settings and code, and mend its last line.
+
+        `code` has the fingerprint of each function, by what a message calls it.
+        """
         if not self._settings.exists() and not self._lines.exists():
-            write_text(self._settings, json.dumps({"format": FORMAT} | settings, indent=1))
+            self._write(settings | {"code": {name: [fingerprint] for name, fingerprint in code.items()}})
         stored, given = self.settings(), json.loads(json.dumps(settings))
-        if changed := [name for name in given if stored.get(name) != given[name]]:
-            raise DataError(
-                f"{self.folder} holds a study with other settings: {changed[0]} was {stored.get(changed[0])}, and is "
-                f"now {given[changed[0]]}. Resume with the same settings, or choose another folder."
-            )
+        if "code" not in stored:
+            raise self.refusal("by other code: an earlier release of bayesmix")
+        for name, value in given.items():
+            if (set(stored[name]) != set(value)) if name == "selectors" else (stored.get(name) != value):
+                raise self.refusal(f"with other settings: {name} was {stored.get(name)}, and is now {value}")
+        for name, fingerprint in code.items():
+            if fingerprint not in stored["code"].get(name, ()):
+                raise self.refusal(f"with other settings or code: {name} has changed")
         with self._lines.open("ab") as file:
             file.truncate(len(self._whole_lines()))
+
+    def refusal(self, how: str) -> DataError:
+        return DataError(
+            f"{self.folder} holds a study that was run {how}. Resume it as it was run, or choose another folder. "
+            "`bm.study.load` opens it as it is."
+        )
+
+    def accept(self, code: dict[str, str]) -> None:
+        """Allow these fingerprints too. A function that keeps a count or a cache is changed by the run itself."""
+        stored = self.settings()
+        known = {name: list(dict.fromkeys([*stored["code"][name], now])) for name, now in code.items()}
+        if known != stored["code"]:
+            self._write(stored | {"code": known})
 
     def _whole_lines(self) -> bytes:
         written = self._lines.read_bytes() if self._lines.exists() else b""
         return written[: written.rfind(b"\n") + 1]
 
     def records(self) -> list[Record]:
-        try:
-            return [json.loads(line) for line in self._whole_lines().splitlines()]
-        except ValueError as error:
-            raise DataError(f"{self._lines} has a damaged line ({error}). Delete that line, and resume.") from None
+        """In the order in which they were written, so that a later one supersedes a failure."""
+        if not self._lines.exists():
+            return self._from_choices()
+        records = []
+        for number, line in enumerate(self._whole_lines().split(b"\n"), 1):
+            try:
+                records += [json.loads(line)] if line.strip() else []
+            except ValueError:
+                records.append(None)
+            if records and not _is_record(records[-1]):
+                raise DataError(f"Line {number} of {self._lines} is damaged. Delete that line, and resume.")
+        return records
+
+    def _from_choices(self) -> list[Record]:
+        """A finished study may have been kept as the table of choices that its report wrote."""
+        if not (table := next(iter(sorted(self.folder.glob("choices.csv*"))), None)):
+            raise DataError(f"{self.folder} has a study's settings, but neither results.jsonl nor choices.csv.")
+        levels = {name: {str(level): level for level in given} for name, given in self.settings()["factors"].items()}
+        records: dict[tuple[str, ...], Record] = {}
+        for row in pd.read_csv(table, dtype=str, keep_default_na=False).to_dict("records"):
+            cell = {name: levels[name][row[name]] for name in levels}
+            record: Record = {"cell": cell, "replication": int(row["replication"]), "rows": []}
+            record = records.setdefault(tuple(row[name] for name in (*levels, "replication")), record)
+            record["rows"].append(
+                {"criterion": row["criterion"], "chosen": int(row["chosen"]) if row["chosen"] else None}
+            )
+        return list(records.values())
 
     def add(self, record: Record) -> None:
         with self._lines.open("a", encoding="utf-8") as file:

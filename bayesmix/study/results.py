@@ -1,6 +1,6 @@
 """A study's tidy table, and the rates that summarise it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,9 +11,18 @@ import pandas as pd
 from bayesmix.errors import DataError
 from bayesmix.files import Location
 from bayesmix.fitting.display import Block, Displayed
-from bayesmix.study.design import Design, identity
+from bayesmix.study.design import OWN_COLUMNS, Design, identity
 from bayesmix.study.journal import Journal, Record
 from bayesmix.table.frames import as_list
+
+
+def apart(measure: str, taken: Collection[str]) -> str:
+    """A name for a measure that is not `taken`."""
+    return f"measure_{measure}" if measure in taken else measure
+
+
+def _thawed(cell: Any) -> Any:
+    return [_thawed(item) for item in cell] if isinstance(cell, tuple) else cell
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,14 +48,21 @@ class Results(Displayed):
         """A row for each data set and selector: the factors, `replication`, `criterion`, `chosen` and `error`.
 
         Where a data set or a selector failed, `chosen` is missing and `error` says why. Any measures that a
-        selector returned follow.
+        selector returned follow. One with the name of another column is called `measure_k` and so on.
         """
-        rows = [r["cell"] | {"replication": r["replication"]} | row for r in self.records for row in r["rows"]]
-        first = [*self.factors, "replication", "criterion", "chosen", "error"]
-        frame = pd.DataFrame(
-            [{name: list(cell) if isinstance(cell, tuple) else cell for name, cell in row.items()} for row in rows]
-        )
+        first, rows = [*self.factors, *OWN_COLUMNS], []
+        for record in self.records:
+            for row in self._rows(record):
+                own = {apart(name, [*self.factors, "replication"]): _thawed(cell) for name, cell in row.items()}
+                rows.append(record["cell"] | {"replication": record["replication"]} | own)
+        frame = pd.DataFrame(rows)
         return frame.reindex(columns=list(dict.fromkeys([*first, *frame]))).astype({"chosen": "Int64"})
+
+    def _rows(self, record: Record) -> list[dict[str, Any]]:
+        """A data set's rows in the selectors' order, whatever order they were saved in."""
+        by_name = {row["criterion"]: row for row in record["rows"]}
+        lost = {"chosen": None, "error": "No result was saved"}
+        return [by_name.get(name, {"criterion": name} | lost) for name in self.settings["selectors"]]
 
     @property
     def chosen(self) -> pd.DataFrame:
@@ -99,8 +115,10 @@ def load(folder: Location) -> Results:
 def combine(studies: Mapping[str, Results], factor: str) -> Results:
     """Studies with the same selectors as one, with a new first factor for their names and the factors they share."""
     first = next(iter(studies.values()))
-    if any(list(study.settings["selectors"]) != list(first.settings["selectors"]) for study in studies.values()):
+    if any(set(study.settings["selectors"]) != set(first.settings["selectors"]) for study in studies.values()):
         raise DataError("Only studies with the same selectors can be combined.")
+    if factor in (*OWN_COLUMNS, *(name for study in studies.values() for name in study.factors)):
+        raise DataError(f"The results already have a column {factor!r}. Give the new factor another name.")
     shared = [name for name in first.factors if all(name in study.factors for study in studies.values())]
     records = [
         record | {"cell": {factor: label} | {name: record["cell"][name] for name in shared}}

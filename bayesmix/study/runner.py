@@ -1,7 +1,6 @@
 """Runs a design on an executor, saving each data set as it is finished."""
 
-import hashlib
-import operator
+import json
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor, as_completed
 from contextlib import nullcontext
@@ -22,10 +21,11 @@ from bayesmix.fitting.settings import Settings, checked
 from bayesmix.inference.queue import Task, complete
 from bayesmix.inference.runtime import on_accelerator
 from bayesmix.progress import progress_bar
-from bayesmix.study.design import Cell, Design, generator_of, identity
+from bayesmix.study import fingerprints
+from bayesmix.study.design import OWN_COLUMNS, Cell, Design, generator_of, identity
 from bayesmix.study.journal import Journal, Record
 from bayesmix.study.pools import pool
-from bayesmix.study.results import Results
+from bayesmix.study.results import Results, apart
 from bayesmix.table.frames import as_list
 from bayesmix.table.prepare import TableOptions, prepare
 
@@ -55,7 +55,12 @@ class _Protocol:
     def __call__(self, data_sets: list[tuple[Cell, int]]) -> list[Record]:
         fitted = complete([self.fit(*data_set) for data_set in data_sets])
         return [
-            {"cell": cell, "replication": replication, "rows": [self.row(name, selection) for name in self.selectors]}
+            {
+                "cell": cell,
+                "replication": replication,
+                "checksum": None if isinstance(selection, Exception) else _checksum(selection),
+                "rows": [self.row(name, selection) for name in self.selectors],
+            }
             for (cell, replication), selection in zip(data_sets, fitted, strict=True)
         ]
 
@@ -65,10 +70,28 @@ class _Protocol:
                 raise selection
             answer = self.selectors[name](selection)
             chosen, measures = answer if isinstance(answer, tuple) else (answer, {})
-            plain = {measure: np.asarray(value).tolist() for measure, value in measures.items()}
-            return {"criterion": name, "chosen": operator.index(chosen)} | plain
+            check_whole("A selector's K", chosen, 0)
+            plain = {apart(measure, OWN_COLUMNS): np.asarray(value).tolist() for measure, value in measures.items()}
+            return {"criterion": name, "chosen": int(chosen)} | json.loads(json.dumps(plain))
         except Exception as error:
             return {"criterion": name, "chosen": None, "error": f"{type(error).__name__}: {error}"}
+
+    def code(self) -> dict[str, str]:
+        """The fingerprint of everything that the settings cannot spell out, by what a message calls it."""
+        parts = {"the generator": self.generate} | {f"the selector {name!r}": s for name, s in self.selectors.items()}
+        parts |= {f"the option `{name}`": value for name, value in self.options.items()}  # type: ignore[misc]
+        return {"bayesmix": fingerprints.of_package()} | {name: fingerprints.of(part) for name, part in parts.items()}
+
+
+def _checksum(selection: Selection) -> float:
+    """The log-likelihood of one cluster, which needs no search and shows almost any change in a table."""
+    fit = next(iter(selection.fits.values()))
+    return fit.evidence.smaller.get(1, fit.log_likelihood)
+
+
+def _agree(stored: Record, again: Record) -> bool:
+    choices = [{row["criterion"]: row["chosen"] for row in record["rows"]} for record in (stored, again)]
+    return choices[0] == choices[1] and bool(np.isclose(stored["checksum"], again["checksum"], 1e-7, 1e-6))
 
 
 def _by_criterion(name: str, selection: Selection) -> int:
@@ -90,19 +113,6 @@ def _named(selectors: Iterable[str | Selector] | Mapping[str, str | Selector]) -
     if not pairs or len(dict(pairs)) < len(pairs):
         raise DataError("Give at least one selector, and each a name of its own: pass a dict of names to functions.")
     return {name: partial(_by_criterion, criterion_named(s)) if isinstance(s, str) else s for name, s in pairs}
-
-
-def _describe(function: Any) -> str:
-    """Enough of a function to notice that a resumed study was given another."""
-    if isinstance(function, partial):
-        arguments = repr((function.args, function.keywords))
-        return f"{_describe(function.func)} {hashlib.sha256(arguments.encode()).hexdigest()[:12]}"
-    name = getattr(function, "__qualname__", type(function).__qualname__)
-    code = getattr(function, "__code__", None)
-    if code is None or function.__module__.startswith("bayesmix."):
-        return name
-    constants = [value for value in code.co_consts if isinstance(value, int | float | str)]
-    return f"{name} {hashlib.sha256(repr((code.co_names, constants)).encode()).hexdigest()[:12]}"
 
 
 def run(
@@ -129,7 +139,7 @@ def run(
         design: The data sets.
         selectors: Names of criteria, or functions from a `Selection` to a K; or a dict of names to either.
         out: A folder in which to save results as they come. A study found there is resumed if its settings
-            are these, and refused if they are not.
+            and its code are these, and refused if they are not. Data sets that failed are tried again.
         k, prior, starts, tol, options: As in `bm.select`.
         seed: With the cell and the replication, it gives each data set its own seed.
         workers: The number of processes. By default, one for each core.
@@ -144,23 +154,32 @@ def run(
     settings = {
         "factors": design.factors,
         "replications": int(design.replications),
-        "generate": _describe(design.generate),
-        "selectors": {name: _describe(selector) for name, selector in protocol.selectors.items()},
+        "selectors": list(protocol.selectors),
         "k": protocol.ks,
-        "options": {name: repr(value) for name, value in options.items()},
+        "options": sorted(options),
     } | asdict(search)
     journal = None if out is None else Journal(Path(out))
     if journal:
-        journal.begin(settings)
-        settings = journal.settings()
+        journal.begin(settings, protocol.code())
     records = journal.records() if journal else []
-    finished = {identity(record["cell"], record["replication"]) for record in records}
+    finished = {
+        identity(record["cell"], record["replication"]): record
+        for record in records
+        if all(row["chosen"] is not None for row in record["rows"])
+    }
     left = [data_set for data_set in design.data_sets() if identity(*data_set) not in finished]
     batches = [left[start : start + batch] for start in range(0, len(left), batch)]
 
     total = len(finished) + len(left)
     bar = progress_bar(progress, initial=len(finished), total=total, desc="Data sets", unit="", smoothing=0.05)
     with bar, place as running:
+        if journal and finished:  # code can also depend on files and the like, which no fingerprint sees
+            stored = list(finished.values())[-1]
+            (again,) = running.submit(protocol, [(stored["cell"], stored["replication"])]).result()
+            if not _agree(stored, again):
+                raise journal.refusal(
+                    f"with other settings or code: the data set {stored['cell']} now gives other results"
+                )
         futures = [running.submit(protocol, data_sets) for data_sets in batches]
         try:
             for future in as_completed(futures):
@@ -173,4 +192,7 @@ def run(
             for future in futures if executor else ():
                 future.cancel()
             raise
+        finally:
+            if journal:
+                journal.accept(protocol.code())
     return Results.of(settings, records)

@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -60,6 +61,127 @@ def test_other_settings_are_refused(tmp_path, change):
     here(small, selectors=selectors, out=tmp_path)
     with pytest.raises(bm.DataError, match="other settings"):
         here(small, **{"selectors": selectors, "out": tmp_path} | change)
+
+
+SMALL = bm.study.Design(DESIGN.factors, 2)
+
+
+def drop_last_data_sets(folder, kept):
+    lines = (folder / "results.jsonl").read_text().splitlines(keepends=True)
+    (folder / "results.jsonl").write_text("".join(lines[:kept]))
+
+
+def test_selectors_are_matched_by_name(tmp_path):
+    selectors = {"one": lambda _: 1, "three": lambda _: 3}
+    here(SMALL, selectors, out=tmp_path)
+    drop_last_data_sets(tmp_path, 2)
+    for results in (here(SMALL, dict(reversed(selectors.items())), out=tmp_path), bm.study.load(tmp_path)):
+        assert results.chosen[["one", "three"]].to_numpy().tolist() == [[1, 3]] * 4
+
+
+PROGRAM = """
+import bayesmix as bm
+LIMIT = 1000
+class Rule:
+    floor = 1
+    def __call__(self, k):
+        return max(k, self.floor)
+def helper(k):
+    return k if k < LIMIT else 0
+def make(spare=100):
+    def selector(selection, rule=Rule(), most=200):
+        return min(rule(helper(selection.best.k)), spare + 300, most)
+    return selector
+selector = make()
+def generate(rng, **cell):
+    return bm.study.generate(rng, **cell).head(500)
+"""
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        ("1000", "999"),
+        ("floor = 1", "floor = 0"),
+        ("k < L", "k <= L"),
+        ("=100", "=99"),
+        ("200", "199"),
+        ("+ 3", "* 3"),
+        ("500", "499"),
+    ],
+)
+def test_a_change_of_code_is_refused_even_if_no_stored_result_shows_it(tmp_path, edit):
+    def run(program):
+        exec(program, names := {"__name__": "mine"})
+        return here(bm.study.Design(DESIGN.factors, 1, names["generate"]), [names["selector"]], out=tmp_path).table
+
+    assert run(PROGRAM).equals(run("# moved down\n" + PROGRAM))
+    with pytest.raises(bm.DataError, match=r"(generator|selector 'selector') has changed"):
+        run(PROGRAM.replace(*edit))
+
+
+def test_a_change_of_the_package_is_refused(tmp_path, monkeypatch):
+    here(SMALL, out=tmp_path)
+    monkeypatch.setattr("bayesmix.study.fingerprints.of_package", lambda: "another")
+    with pytest.raises(bm.DataError, match="bayesmix has changed"):
+        here(SMALL, out=tmp_path)
+
+
+def test_a_change_outside_the_code_is_refused(tmp_path):
+    def generate(rng, **cell):
+        return bm.study.generate(rng, **cell)[: int((tmp_path / "rows").read_text())]
+
+    (tmp_path / "rows").write_text("200")
+    here(design := bm.study.Design(DESIGN.factors, 1, generate), ["BIC"], out=tmp_path)
+    (tmp_path / "rows").write_text("199")
+    with pytest.raises(bm.DataError, match="now gives other results"):
+        here(design, ["BIC"], out=tmp_path)
+
+
+def test_a_failed_data_set_is_tried_again(tmp_path):
+    calls = []
+
+    def generate(rng, **cell):
+        calls.append(cell["k"])
+        if cell["k"] == 3 and not (tmp_path / "mended").exists():
+            raise MemoryError
+        return bm.study.generate(rng, **cell)
+
+    design = bm.study.Design(DESIGN.factors, 2, generate)
+    assert here(design, ["BIC"], out=tmp_path).table["chosen"].isna().sum() == 2
+    (tmp_path / "mended").touch()
+    assert here(design, ["BIC"], out=tmp_path).table["error"].isna().all()
+    assert calls[4:] == [2, 3, 3]  # one that was finished, as a check
+    assert bm.study.load(tmp_path).table.equals(here(SMALL, ["BIC"]).table)
+
+
+def test_a_measure_overwrites_nothing():
+    results = here(SMALL, {"one": lambda _: (1, dict.fromkeys(["k", "n", "chosen", "replication", "error"], 1))})
+    assert results.rates()["rate"]["one"] == 0
+    assert results.table["n"].unique().tolist() == [200]
+    assert results.table.filter(like="measure_").to_numpy().tolist() == [[1] * 5] * 4
+
+
+@pytest.mark.parametrize("damage", ["{oops", "[1, 2]"])
+def test_a_damaged_line_is_named(tmp_path, damage):
+    here(SMALL, out=tmp_path)
+    lines = (tmp_path / "results.jsonl").read_text().splitlines()
+    (tmp_path / "results.jsonl").write_text("\n".join([*lines[:2], damage, *lines[3:], ""]))
+    with pytest.raises(bm.DataError, match="Line 3 of"):
+        bm.study.load(tmp_path)
+
+
+def test_released_studies_open_and_do_not_resume(tmp_path):
+    shutil.copytree(Path(__file__).parents[1] / "stored" / "format1", tmp_path, dirs_exist_ok=True)
+    assert bm.study.load(tmp_path).chosen[["BIC", "AIC", "SABIC"]].to_numpy().tolist() == [[1, 3, 3], [1, 2, 2]]
+    with pytest.raises(bm.DataError, match="an earlier release"):
+        here(bm.study.Design(DESIGN.factors | {"k": 2}, 2), out=tmp_path)
+
+
+def test_a_study_kept_as_its_table_of_choices_opens():
+    folder = STUDIES.parent / "results" / "fonseca2018"
+    published = pd.read_csv(folder / "table3.csv").query("level == 'fit'").set_index("criterion")["percent"]
+    assert (100 * bm.study.load(folder).rates()["rate"]).to_dict() == pytest.approx(published.to_dict(), abs=0.01)
 
 
 def test_failures_are_rows():
