@@ -9,6 +9,7 @@ import bayesmix as bm
 
 bm.keep_compiled_code()  # the test processes and the programs that they start then compile each kernel once
 os.environ["MPLBACKEND"] = "agg"
+os.environ["SCIPY_ARRAY_API"] = "1"  # or one of scikit-learn's checks skips itself
 settings.register_profile(
     "quick", max_examples=25, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
 )
@@ -46,3 +47,15 @@ def selection(make):
 @pytest.fixture(scope="session")
 def check(selection):
     return bm.cross_check(selection, progress=False)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips"):
+        report.outcome, report.longrepr = "failed", f"Skipped under --no-skips: {report.longrepr[-1]}"
+    return report

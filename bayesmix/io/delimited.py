@@ -27,7 +27,7 @@ def _text(path: Path, encoding: str | None) -> tuple[str, list[str]]:
         return path.read_bytes().decode(encoding), []
     decoded = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"])
     text, used = decoded.unicode_markup, decoded.original_encoding or ""
-    if not text or "\0" in text:
+    if not path.stat().st_size or not text or "\0" in text:
         raise DataError(f"{path.name} is empty, or is not text. `help(bm.read_table)` lists the formats.")
     if not used.startswith(("utf", "cp1252")) or decoded.contains_replacement_characters:
         raise DataError(f"{path.name} is neither valid UTF-8 nor Windows-1252. Name its `encoding`, such as gbk.")

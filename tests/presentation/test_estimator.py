@@ -11,7 +11,6 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import bayesmix as bm
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @parametrize_with_checks([bm.MixedMixture()])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)

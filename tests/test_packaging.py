@@ -1,0 +1,24 @@
+import ast
+import re
+import sys
+import tomllib
+from importlib.metadata import packages_distributions
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+
+
+def imported_by(file):
+    for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
+        names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+        yield from (name.partition(".")[0] for name in ([node.module] if isinstance(node, ast.ImportFrom) else names))
+
+
+def test_every_library_that_is_imported_is_declared():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    requirements = project["dependencies"] + project["optional-dependencies"]["cluster"]
+    declared = {re.match(r"[\w-]+", requirement)[0] for requirement in requirements}
+    modules = {module for file in (ROOT / "bayesmix").rglob("*.py") for module in imported_by(file)}
+    providers = packages_distributions()
+    libraries = {providers[module][0] for module in modules - sys.stdlib_module_names - {"bayesmix"}}
+    assert {library.lower().replace("_", "-") for library in libraries} - declared == set()
