@@ -5,7 +5,7 @@ import pandas as pd
 
 from bayesmix.families.arrays import choose
 from bayesmix.families.mixture import Mixture, Theta
-from bayesmix.table.frames import numbered
+from bayesmix.table.frames import numbered, under_names
 from bayesmix.table.levels import key
 from bayesmix.table.schema import Column, Schema
 
@@ -42,6 +42,7 @@ def impute(
     """A copy of `frame` whose missing modelled cells hold their best guess, or with a seed a random draw."""
     responsibilities, rng = mixture.responsibilities(theta, values), np.random.default_rng(seed)
     clusters = choose(responsibilities.T, rng)
+    names, frame = frame.columns, under_names(frame, list(schema.types))
     result, rows = frame.copy(), numbered(frame)
     for family in mixture.families:
         own = theta[family.name]
@@ -51,4 +52,4 @@ def impute(
             gaps = column.cells(rows).gaps() & (unobserved[:, position] @ responsibilities < 0.5)
             if gaps.any():
                 result[column.name] = _filled(frame[column.name], column, np.where(gaps, guess, values[position]), gaps)
-    return result
+    return result.set_axis(names, axis=1)

@@ -25,10 +25,12 @@ _SAMPLE_LINES = 200
 def _text(path: Path, encoding: str | None) -> tuple[str, list[str]]:
     if encoding:
         return path.read_bytes().decode(encoding), []
+    if not path.stat().st_size:
+        raise DataError(f"{path.name} is empty.")
     decoded = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"])
     text, used = decoded.unicode_markup, decoded.original_encoding or ""
-    if not path.stat().st_size or not text or "\0" in text:
-        raise DataError(f"{path.name} is empty, or is not text. `help(bm.read_table)` lists the formats.")
+    if not text or "\0" in text:
+        raise DataError(f"{path.name} is not text, or has null bytes. `help(bm.read_table)` lists the formats.")
     if not used.startswith(("utf", "cp1252")) or decoded.contains_replacement_characters:
         raise DataError(f"{path.name} is neither valid UTF-8 nor Windows-1252. Name its `encoding`, such as gbk.")
     return text, windows_1252_notes(text.splitlines(), path.name) if used == "cp1252" else []

@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from bayesmix.errors import DataError, listing
+from bayesmix.table.levels import key
 
 
 def as_list(given: object) -> list[Any]:
@@ -69,3 +70,13 @@ def require(frame: pd.DataFrame, names: Iterable[Hashable], purpose: str) -> Non
         raise DataError(
             f"The table has no column {listing(absent)}, {purpose}. Its columns are {listing(frame.columns, 20)}."
         )
+
+
+def under_names(frame: pd.DataFrame, names: list[Hashable]) -> pd.DataFrame:
+    """The table with a model's columns under its `names`, which a new file may spell in another case or spacing."""
+    if absent := [name for name in names if name not in frame.columns]:
+        spellings = pd.Series(frame.columns, [key(name) for name in frame.columns], object)
+        spellings = spellings[~spellings.index.duplicated(keep=False) & ~spellings.isin(names)]
+        frame = frame.rename(columns={spellings[key(name)]: name for name in absent if key(name) in spellings})
+    require(frame, names, "which the model uses")
+    return frame

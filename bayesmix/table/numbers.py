@@ -22,7 +22,8 @@ _CURRENCY = f"[{''.join(_CURRENCIES)}]"
 _UNIT = rf"[{_SPACES}]*(?:{_CURRENCY}|%|°[CF]|[kK]|[km]?g|lbs?|[cmk]m|ml)|[{_SPACES}]\pL{{1,8}}(?:/\pL{{1,4}}[2²]?)?"
 _NUMBER = (
     rf"^(?P<open>\(?)(?P<sign>{_SIGN})(?P<before>(?:{_CURRENCY}|%)?)[{_SPACES}]*(?P<late_sign>{_SIGN})"
-    rf"(?P<digits>[.,]?[0-9](?:[0-9.,{_GROUPERS}]*[0-9])?\.?(?:[eE][+-]?[0-9]+)?)(?P<after>(?:{_UNIT})?)(?P<close>\)?)$"
+    rf"(?P<digits>[.,]?[0-9](?:[0-9.,{_GROUPERS}]*[0-9])?\.?(?:[eE][+-]?[0-9]+)?)(?P<last_sign>-?)"
+    rf"(?P<after>(?:{_UNIT})?)(?P<close>\)?)$"
 )
 
 
@@ -51,13 +52,15 @@ class Marks(NamedTuple):
 
 
 def _split(text: pd.Series) -> tuple[pd.Series, pd.Series]:
-    """Each text's signed digits and its unit, or NaN if it is no number. Brackets are an accountant's minus."""
+    """Each text's signed digits and its unit, or NaN. Accountants put a minus last, or use brackets."""
     parts = pc.extract_regex(pa.array(text, pa.large_string()), _NUMBER)
     fields = {field.name: pc.struct_field(parts, field.name).to_pandas().astype(str) for field in parts.type}
     part = pd.DataFrame(fields).set_axis(text.index)
-    sign = (part["sign"] + part["late_sign"]).str.replace("\N{MINUS SIGN}", "-")
+    sign = (part["sign"] + part["late_sign"] + part["last_sign"]).str.replace("\N{MINUS SIGN}", "-")
     bracketed = (part["open"] == "(") & (part["close"] == ")") & text.str.contains(rf"[.,]|{_CURRENCY}")
     digits = (sign.mask(bracketed, sign + "-") + part["digits"]).where(bracketed | (part["open"] + part["close"] == ""))
+    is_negative = part["last_sign"] == "-"
+    digits = digits.mask(is_negative & ~text[is_negative].str.contains(r"[.,]|[0-9]{3}").any())  # a grade, as in "2-"
     unit = (part["before"] + part["after"]).str.strip(_SPACES)
     unit = unit.mask(unit.str.len() > 1, unit.str.lower().str.replace(r"^(..+)s$", r"\1", regex=True))
     return digits, unit.where(digits.notna())

@@ -12,7 +12,7 @@ from bayesmix.families.mixture import Mixture
 from bayesmix.table.columns import Reading, read_external, read_modelled, require_independent
 from bayesmix.table.declarations import Declarations, Levels, Missing, Types, check_type
 from bayesmix.table.exclusion import reason_to_leave_out, survey_records
-from bayesmix.table.frames import as_frame, as_list, numbered, require
+from bayesmix.table.frames import as_frame, as_list, numbered, require, under_names
 from bayesmix.table.rows import Table, build_mixture
 from bayesmix.table.schema import Column, Schema
 from bayesmix.table.weights import PerRow, checked_weights, effective, read_weights
@@ -213,9 +213,8 @@ def prepare(
 
 def reread(data: object, schema: Schema, mixture: Mixture) -> Table:
     """Read a table as a saved model read its own."""
-    frame = as_frame(data)
     needed = [column.name for column in (*schema.stored, schema.frequencies, schema.weights) if column]
-    require(frame, needed, "which the model uses")
+    frame = under_names(as_frame(data), needed)
     frequencies, survey_weights = (
         checked_weights(column.cells(numbered(frame)), keyword) if column else np.ones(len(frame))
         for keyword, column in (("frequencies", schema.frequencies), ("weights", schema.weights))

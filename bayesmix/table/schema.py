@@ -10,7 +10,7 @@ from bayesmix.errors import DataError, listing
 from bayesmix.families import FAMILIES
 from bayesmix.families.base import Entry
 from bayesmix.table.cells import Cells
-from bayesmix.table.frames import as_frame, numbered, require
+from bayesmix.table.frames import as_frame, numbered, under_names
 from bayesmix.table.levels import Labels, Level, as_level, key
 from bayesmix.table.numbers import Notation, check_unit
 from bayesmix.table.source import as_written
@@ -127,8 +127,7 @@ class Schema:
 
     def encode(self, data: object, strict: bool = True) -> np.ndarray:
         """A table's cells as (columns, rows). Unless `strict`, whatever the model cannot take counts as missing."""
-        frame = numbered(as_frame(data))
-        require(frame, [column.name for column in self.stored], "which the model uses")
+        frame = under_names(numbered(as_frame(data)), [column.name for column in self.stored])
         values = np.empty((self.width, len(frame)))
         for position, column in enumerate(self.stored):
             values[position] = column.encode(column.cells(frame), strict)

@@ -252,6 +252,7 @@ def test_scoring_any_batch(table, selection):
         table.iloc[::-1, ::-1].assign(extra="x"),
         table.astype(str),
         table[:0],
+        table.rename(columns=str.upper),
     ):
         pd.testing.assert_frame_equal(fit.predict_proba(batch), full.loc[batch.index])
 

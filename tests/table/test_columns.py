@@ -319,3 +319,8 @@ def test_repeated_rows_are_named(table, columns):
 )
 def test_notes_name_rows_by_number(index):
     assert noted(prepare(beside_x(with_code(AGES, 12345, [7])).set_axis(index)), "12345 in rows 7,")
+
+
+def test_an_accountants_minus_and_a_grade():
+    assert prepare(beside_x(["1005.3-", "93-", "(2.5)", "7"])).values[1].tolist() == [-1005.3, -93, -2.5, 7]
+    assert column(["1-", "2", "2-"] * 9).levels == ("2", "1-", "2-")
