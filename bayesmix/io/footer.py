@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from bayesmix.errors import DataError, listing
 from bayesmix.io.header import shape_of
@@ -26,7 +27,7 @@ def _sums_up(row: pd.Series, above: pd.DataFrame, marks: Marks) -> bool:
     for position, cell in row[is_number(row)].head(10).items():
         try:
             values = Cells(Written(above[position], marks)).parsed[0]
-            (stated,), _ = parse(pd.Series([cell], dtype=str), position, marks)
+            (stated,), _ = parse(pa.array([cell]), position, marks)
         except DataError:
             continue
         if np.isfinite(values).sum() > 2:

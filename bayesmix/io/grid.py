@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable
 
 import pandas as pd
+import pyarrow as pa
 
 from bayesmix.errors import DataError, listing
 from bayesmix.io.contents import Contents, Options
@@ -63,7 +64,7 @@ def _marks(body: pd.DataFrame, decimal: str | None, separator: str | None) -> Ma
     cells = cells[[isinstance(cell, str) and cell != "" for cell in cells]].astype(str).str.strip()
     cells = cells[(numbers.is_number(cells).groupby(level=0).transform("mean") > 0.5).to_numpy()]
     with_commas = [] if separator == ";" else cells.index[cells.str.contains(",")].unique()
-    lists = [position for position in with_commas if numbers.is_option_list(cells.loc[[position]], custom)]
+    lists = [position for position in with_commas if numbers.is_option_list(pa.array(cells.loc[[position]]), custom)]
     shown = numbers.marks_shown(cells.drop(lists).reset_index(drop=True))
     if separator == "," and "." in shown:
         return Marks(".", "the file")

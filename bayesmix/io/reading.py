@@ -67,6 +67,11 @@ def _contents(path: Path, options: Options) -> tuple[Contents, bool]:
     return contents, "decimal" in reader.OPTIONS
 
 
+def _as_text(series: pd.Series) -> pd.Series:
+    text = series.astype(str).str.strip()
+    return text.mask(text.str.lower().isin(BLANKS))
+
+
 def _typed(column: Written) -> pd.Series:
     """Numbers if every cell is one, booleans for a tick box, and otherwise text, with NaN for a missing cell."""
     cells, series = Cells(column), column.cells
@@ -74,14 +79,13 @@ def _typed(column: Written) -> pd.Series:
         return pd.Series(cells.distinct[0] >= 0, series.index)
     if series.dtype not in ("str", object):
         return series
-    text = series.astype(str).str.strip()
-    text = text.mask(text.str.lower().isin(BLANKS))
-    if text.str.fullmatch(_CODE).any():
-        return text
+    if cells.has_spelling(_CODE):
+        return _as_text(series)
     values, words = cells.parsed
     if cells.is_numeric or (np.isnan(values).all() and not words.any()):
         is_whole = (values % 1 == 0).all() and (np.abs(values) < 2**53).all()
-        return pd.Series(values, series.index).astype(int if is_whole else float)
+        return pd.Series(values.astype(int) if is_whole else values, series.index)
+    text = _as_text(series)
     if series.dtype == object and not words.any():
         return series.mask(text.isna())
     if cells.notation.decimal and not cells.notation.unit:  # the file's decimal mark is known only here

@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
 from bayesmix.errors import DataError, listing
 from bayesmix.table import numbers
-from bayesmix.table.levels import Level, as_level, in_order, key
+from bayesmix.table.distinct import Distinct
+from bayesmix.table.levels import Level, in_order, key
 from bayesmix.table.numbers import Notation
 from bayesmix.table.source import Percentage, Written
 
@@ -53,34 +55,8 @@ class Cells:
         return listing(self.series.index[where][:6].tolist())
 
     @cached_property
-    def _found(self) -> tuple[np.ndarray, pd.Series]:
-        """Each cell's index into the distinct values, or -1 if it is empty, and those values."""
-        try:
-            codes, found = pd.factorize(self.series, sort=self.is_category)
-        except TypeError:
-            raise DataError(f"Column {self.name!r} holds lists or other containers. Leave it out.") from None
-        if isinstance(found.dtype, pd.StringDtype):
-            return codes, pd.Series(found, dtype=str).str.strip()
-        values = np.asarray(found, None if self.has_number_dtype else object)
-        return codes, pd.Series([as_level(value) for value in values], dtype=object)
-
-    @cached_property
-    def _text(self) -> pd.Series:
-        """The distinct values that are text, and NaN for the others."""
-        found = self._found[1]
-        return found if found.dtype != object else found.where([isinstance(value, str) for value in found]).astype(str)
-
-    @cached_property
-    def _typed(self) -> np.ndarray:
-        """The distinct values that are not text as numbers, and NaN for the text."""
-        return self._found[1].mask(self._text.notna()).to_numpy(object).astype(float)
-
-    @cached_property
-    def _is_boolean(self) -> np.ndarray:
-        found = self._found[1]
-        return (
-            np.array([isinstance(value, bool) for value in found], bool) if found.dtype == object else np.array(False)
-        )
+    def _found(self) -> Distinct:
+        return Distinct.of(self.series)
 
     def _keys_of(self, codes: Sequence[Level]) -> set[str | float]:
         """Codes' keys. A value label and its code stand for each other, and a fraction for its float32 too."""
@@ -89,56 +65,43 @@ class Cells:
         rounded = [k for k in keys if not isinstance(k, str) and abs(k) < 1e38]
         return keys | {float(np.float32(k)) for k in rounded if k % 1 or self.series.dtype == np.float32}
 
-    def _among(self, keys: set[str | float]) -> np.ndarray:
-        """Which distinct values have one of these keys."""
-        if not keys:
-            return np.zeros(len(self._text), bool)
-        plain = np.where(self._text.notna(), numbers.plain_numbers(self._text), self._typed)
-        among = np.isin(plain, [k for k in keys if not isinstance(k, str)])
-        worded = np.isnan(plain) | self._is_boolean
-        among[worded] = [key(value) in keys for value in self._found[1][worded]]
-        return among
-
     @cached_property
-    def _is_blank(self) -> np.ndarray:
-        """Which distinct values are a word for a missing cell."""
-        blanks = {""} if self.is_category else BLANKS - {str(level).lower() for level in self.known_levels}
-        return self._text.str.lower().isin(blanks).to_numpy()
+    def _is_coded(self) -> np.ndarray:
+        """Which distinct values the user listed as missing."""
+        return self._found.among(self._keys_of(self.missing))
 
     @cached_property
     def _is_kept(self) -> np.ndarray:
-        return ~self._is_blank & ~self._among(self._keys_of(self.missing))
+        blanks = {""} if self.is_category else BLANKS - {str(level).lower() for level in self.known_levels}
+        return ~self._found.spelled(blanks) & ~self._is_coded
 
-    def blank_words(self) -> tuple[list[str], np.ndarray]:
+    def blank_words(self) -> tuple[list[Level], np.ndarray]:
         """The words such as "NA" that were read as missing without being named, and the rows that hold them."""
-        worded = self._is_blank & self._text.str.lower().isin(["na", "n/a"]).to_numpy()
-        worded &= ~self._among(self._keys_of(self.missing))
-        return self._text[worded].tolist(), np.append(worded, False)[self._found[0]]
+        worded = self._found.spelled({"na", "n/a"}) & ~self._is_kept & ~self._is_coded
+        return self._found.values(worded), self._found.by_row(worded, False)
 
     @cached_property
     def distinct(self) -> tuple[np.ndarray, list[Level]]:
         """Each cell's index into the distinct spellings, or -1 if it is missing, and those spellings."""
-        codes, found = self._found
-        renumbered = np.append(np.where(self._is_kept, self._is_kept.cumsum() - 1, -1), -1)
-        return renumbered[codes], found[self._is_kept].tolist()
+        kept = self._is_kept
+        return self._found.by_row(np.where(kept, kept.cumsum() - 1, -1), -1), self._found.values(kept)
 
     @cached_property
     def _as_numbers(self) -> tuple[np.ndarray, np.ndarray, Notation]:
         """Each cell as a number or NaN, which cells are words, and how the numbers are written."""
         if self.has_number_dtype:
             return self.series.to_numpy(float, na_value=np.nan), np.zeros(len(self.series), bool), Notation(unit="")
-        dashes = self._text.isin(NUMERIC_BLANKS - set(self.known_levels)).to_numpy()
-        is_text = self._is_kept & self._text.notna().to_numpy() & ~dashes
-        text, values, notation = self._text[is_text], np.where(self._is_kept, self._typed, np.nan), Notation(unit="")
-        if len(text) and (self.expects_numbers or not numbers.is_option_list(text, self.written.marks)):
-            values[is_text], notation = numbers.parse(text, self.name, self.written.marks)
+        found, marks, notation = self._found, self.written.marks, Notation(unit="")
+        is_text = self._is_kept & found.is_text & ~found.spelled(NUMERIC_BLANKS - set(self.known_levels))
+        text, values = found.text.filter(is_text), np.where(self._is_kept, found.numbers, np.nan)
+        if len(text) and (self.expects_numbers or not numbers.is_option_list(text, marks)):
+            values[is_text], notation = numbers.parse(text, self.name, marks)
         if self.written.labels and np.isnan(values[is_text]).any():
             codes = {key(label): code for code, label in self.written.labels if not isinstance(code, str)}
-            values[is_text] = [codes.get(key(t), value) for t, value in zip(text, values[is_text], strict=True)]
+            values[is_text] = [codes.get(key(t), x) for t, x in zip(text.to_pylist(), values[is_text], strict=True)]
         if self.series.dtype == object and any(isinstance(cell, Percentage) for cell in self.series):
             notation = notation._replace(unit="%")
-        rows = self._found[0]
-        return np.append(values, np.nan)[rows], np.append(is_text & np.isnan(values), False)[rows], notation
+        return found.by_row(values, np.nan), found.by_row(is_text & np.isnan(values), False), notation
 
     @property
     def notation(self) -> Notation:
@@ -155,15 +118,17 @@ class Cells:
     def holds(self, code: Level) -> bool:
         """Whether some cell is this code or level."""
         keys = self._keys_of([code])
-        if not self.has_number_dtype and self._among(keys).any():
+        if not self.has_number_dtype and self._found.among(keys).any():
             return True
         return bool(np.isin(self._as_numbers[0], [k for k in keys if not isinstance(k, str)]).any())
 
-    def first(self, count: int) -> "Cells":
-        """The first cells that are not empty, for a quick look at a long column."""
-        if len(self.series) <= count:
-            return self
-        return replace(self, written=replace(self.written, cells=self.series.dropna().head(count)))
+    def has_spelling(self, pattern: str) -> bool:
+        """Whether some cell is text that matches a regular expression."""
+        return bool(pc.any(pc.match_substring_regex(self._found.text, f"^(?:{pattern})$")).as_py())
+
+    def first_spellings(self, count: int) -> list[Level]:
+        """The first of the distinct spellings, for a quick look at a long column."""
+        return self._found.values(self._is_kept & (self._is_kept.cumsum() <= count))
 
     def gaps(self) -> np.ndarray:
         """Which cells are missing."""
@@ -193,7 +158,7 @@ class Cells:
         if self.has_number_dtype:
             return True
         values, words = self.parsed
-        return not (words.any() or np.isnan(values).all() or self._is_boolean.any())
+        return not (words.any() or np.isnan(values).all() or self._found.is_boolean.any())
 
     @cached_property
     def tick(self) -> Level | None:

@@ -25,10 +25,9 @@ def is_date(cells: Cells) -> bool:
         return False
     if cells.series.dtype.kind in "mM" or isinstance(cells.series.dtype, pd.PeriodDtype):
         return True
-    first = cells.first(1000)
-    spellings = first.distinct[1][:200]
+    spellings = cells.first_spellings(200)
     dated = sum(bool(_DATE.fullmatch(str(spelling))) for spelling in spellings)
-    return dated > 0.8 * len(spellings) and not first.is_numeric
+    return dated > 0.8 * len(spellings) and not cells.is_numeric
 
 
 def has_stray_words(cells: Cells) -> bool:

@@ -44,7 +44,7 @@ _RECORD = re.compile(
 )
 _SURE_RECORD = re.compile(r"duration in seconds|location ?(latitude|longitude)|collector id|redcap .*|response ?id")
 _QUALTRICS = {"Duration (in seconds)", "LocationLatitude", "LocationLongitude"}
-_EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.\w+")
+_EMAIL = r"[^@\s]+@[^@\s]+\.[A-Za-z]+"
 
 
 def _words(name: Hashable) -> str:
@@ -72,7 +72,7 @@ def reason_to_leave_out(cells: Cells, frequencies: np.ndarray) -> str | None:
         is_weight = re.search("w(eigh|gh|g|)t", words) and _DESIGN.search(words)
         design = "a survey weight, for `weights`" if is_weight else "part of the survey's design"
         return design if _DESIGN.search(words) else "an identifier"
-    if any(_EMAIL.fullmatch(str(spelling)) for spelling in cells.first(20).distinct[1]):
+    if not cells.has_number_dtype and cells.has_spelling(_EMAIL):
         return "an identifier"
     named = bool(_IDENTIFIER.search(words))
     if cells.is_category or series.dtype == bool:
@@ -114,7 +114,7 @@ def _numeric_reason(cells: Cells, named: bool, tallied: bool) -> str | None:
     between_1900_and_2100 = 1900_00_00 < distinct[0] < distinct[-1] < 2100_00_00
     if between_1900_and_2100 and (values % 100 <= 31).all() and (values % 10000 < 1232).all():
         return "a date or time"
-    padded = not cells.has_number_dtype and any(re.fullmatch(r"0\d{3,}", str(s)) for s in cells.distinct[1])
+    padded = not cells.has_number_dtype and cells.has_spelling(r"0\d{3,}")
     serial = (
         unique
         and len(values) > 20

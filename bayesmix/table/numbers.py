@@ -71,13 +71,31 @@ def _read(digits: pd.Series, decimal: str) -> pd.Series:
     point, group = f"[{decimal}]", f"[{_GROUPERS}{',' if decimal == '.' else '.'}]"
     whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{2,3}})*{group}[0-9]{{3}})"
     valid = digits.str.fullmatch(rf"[+-]?(?:{whole}(?:{point}[0-9]*)?|{point}[0-9]+)(?:[eE][+-]?[0-9]+)?")
-    return plain_numbers(digits.where(valid).str.replace(group, "", regex=True).str.replace(decimal, "."))
+    plain = digits.where(valid).str.replace(group, "", regex=True).str.replace(decimal, ".")
+    return pd.Series(plain_numbers(pa.array(plain, pa.large_string())), digits.index)
 
 
-def plain_numbers(text: pd.Series) -> pd.Series:
+def plain_numbers(text: pa.Array) -> np.ndarray:
     """The texts that are `PLAIN` as numbers, and NaN for the others."""
-    plain = pa.array(text.where(text.str.fullmatch(PLAIN)).str.removeprefix("+"), pa.large_string())
-    return pd.Series(plain.cast(pa.float64()).to_numpy(zero_copy_only=False), text.index)
+    plain = pc.if_else(pc.match_substring_regex(text, f"^{PLAIN}$"), text, None)
+    return plain.cast(pa.float64()).to_numpy(zero_copy_only=False)
+
+
+def _contains(text: pa.Array, mark: str) -> bool:
+    return bool(pc.any(pc.match_substring(text, mark)).as_py())
+
+
+def _all_plain(text: pa.Array, marks: Marks) -> tuple[np.ndarray, Notation] | None:
+    """The usual case, which is much the quickest: digits, and at most the decimal mark that is expected."""
+    decimal = marks.decimal or "."
+    if (decimal == "," or marks.doubts_point) and _contains(text, "."):
+        return None
+    try:
+        pointed = pc.replace_substring(text, ",", ".") if decimal == "," else text
+        values = pointed.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:
+        return None
+    return (values, Notation(decimal if (values % 1).any() else None, False, "")) if np.isfinite(values).all() else None
 
 
 def _readings(text: pd.Series) -> tuple[pd.Series, dict[str, pd.Series], pd.Series]:
@@ -101,12 +119,14 @@ def marks_shown(text: pd.Series) -> set[str]:
     return _marks_shown(_readings(text)[1])
 
 
-def is_option_list(text: pd.Series, marks: Marks) -> bool:
+def is_option_list(text: pa.Array, marks: Marks) -> bool:
     """Whether texts such as `1,5` list the options that were ticked, and are not decimals."""
-    if marks.decimal == "," or not text.str.fullmatch(r"[12]?[0-9](?:, ?[12]?[0-9])*").all():
+    if marks.decimal == "," or not _contains(text, ","):
         return False
-    steps = [np.diff([int(option) for option in cell.split(",")]) for cell in text if "," in cell]
-    if not steps or any(0 in step for step in steps):
+    if not pc.all(pc.match_substring_regex(text, r"^[12]?[0-9](, ?[12]?[0-9])*$")).as_py():
+        return False
+    steps = [np.diff([int(option) for option in cell.split(",")]) for cell in text.to_pylist() if "," in cell]
+    if any(0 in step for step in steps):
         return False
     cannot_be_decimals = max(map(len, steps)) > 1 or (marks.decimal == "." and marks.known_by != "custom")
     return cannot_be_decimals or all((step > 0).all() for step in steps)
@@ -158,19 +178,21 @@ def _decimal_mark(
     return mark, bool(grouped or len(thousands))
 
 
-def parse(text: pd.Series, column: Hashable, marks: Marks) -> tuple[np.ndarray, Notation]:
+def parse(cells: pa.Array, column: Hashable, marks: Marks) -> tuple[np.ndarray, Notation]:
     """Read one column's distinct texts as numbers, with NaN for those that are not.
 
     The column's own cells settle the decimal mark where they can, and `marks` where they cannot. Among words, only
     plain numbers are read.
     """
-    plain = plain_numbers(text)
-    if plain.notna().all() and marks.decimal != "," and not marks.doubts_point:  # usual, and much the quickest
-        return plain.to_numpy(), Notation("." if (plain % 1 != 0).any() else None, False, "")
+    if plain := _all_plain(cells, marks):
+        return plain
+    if pc.sum(pc.match_substring_regex(cells, "^[^A-Za-z]*[0-9]")).as_py() <= len(cells) / 2:
+        return plain_numbers(cells), Notation()
+    text = pd.Series(cells, dtype=str)
     digits, numbers, units = _readings(text)
     readable = numbers["."].notna() | numbers[","].notna()
     if readable.sum() <= len(text) / 2:
-        return plain.to_numpy(), Notation()
+        return plain_numbers(cells), Notation()
     unit = _common_unit(text, units.where(readable), column)
     kept = units.isin(["", unit])
     numbers = {mark: values.where(kept) for mark, values in numbers.items()}

@@ -1,7 +1,7 @@
 """What a file said that a DataFrame of numbers and categories cannot: the cells as written, and value labels."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import pandas as pd
@@ -61,6 +61,8 @@ def as_written(frame: pd.DataFrame, name: Hashable) -> Written:
         return Written(given)
     original = source.read.columns[position] if was_renamed else name
     column, read = source.columns[original], source.read[original]
+    if given.equals(read):
+        return replace(column, cells=column.cells.set_axis(given.index).rename(name))
     rows = read.index.get_indexer(given.index) if given.index.dtype == read.index.dtype else None
     if rows is not None and (rows >= 0).all() and given.equals(read.iloc[rows]):
         cells = column.cells.iloc[rows]
@@ -71,7 +73,7 @@ def as_written(frame: pd.DataFrame, name: Hashable) -> Written:
     else:  # the rows were sorted, renumbered or blanked, so each value takes its first spelling
         first = (~read.duplicated() & read.notna()).to_numpy()
         cells = given.map(pd.Series(column.cells[first].array, read[first].array))
-    return Written(cells.set_axis(given.index).rename(name), column.marks, column.labels, column.under_question)
+    return replace(column, cells=cells.set_axis(given.index).rename(name))
 
 
 def _holds_only(given: pd.Series, read: pd.Series) -> bool:

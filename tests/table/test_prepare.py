@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -95,7 +96,7 @@ def test_covariates_that_repeat_one_another():
 )
 def test_numbers_as_people_write_them(cents, marks, form):
     text = [form.format(f"{value / 100:,.2f}".translate(str.maketrans(",.", marks))) for value in cents]
-    np.testing.assert_allclose(parse(pd.Series(text), "v", Marks())[0], np.array(cents) / 100)
+    np.testing.assert_allclose(parse(pa.array(text), "v", Marks())[0], np.array(cents) / 100)
 
 
 @pytest.mark.parametrize(
@@ -103,7 +104,7 @@ def test_numbers_as_people_write_them(cents, marks, form):
 )
 def test_ambiguous_numbers(text, message):
     with pytest.raises(bm.DataError, match=message):
-        parse(pd.Series(text), "v", Marks())
+        parse(pa.array(text), "v", Marks())
 
 
 @given(st.lists(st.tuples(*[st.sampled_from([0.0, 1.5, np.nan])] * 3), min_size=1))
@@ -123,4 +124,4 @@ def test_a_far_code_among_scores_gets_a_note():
 
 def test_percentages_among_fractions():
     with pytest.raises(bm.DataError, match="mixes percentages"):
-        parse(pd.Series(["79%", "0.69"]), "v", Marks())
+        parse(pa.array(["79%", "0.69"]), "v", Marks())
