@@ -16,9 +16,15 @@ from bayesmix.study.journal import Journal, Record
 from bayesmix.table.frames import as_list
 
 
-def apart(measure: str, taken: Collection[str]) -> str:
-    """A name for a measure that is not `taken`."""
-    return f"measure_{measure}" if measure in taken else measure
+def kept_apart(measures: Mapping[str, Any], taken: Collection[str]) -> dict[str, Any]:
+    """The measures, with a prefix on each name that is `taken`."""
+    renamed = {}
+    for name, value in measures.items():
+        free = name
+        while free in taken or (free != name and (free in measures or free in renamed)):
+            free = f"measure_{free}"
+        renamed[free] = value
+    return renamed
 
 
 def _thawed(cell: Any) -> Any:
@@ -53,7 +59,7 @@ class Results(Displayed):
         first, rows = [*self.factors, *OWN_COLUMNS], []
         for record in self.records:
             for row in self._rows(record):
-                own = {apart(name, [*self.factors, "replication"]): _thawed(cell) for name, cell in row.items()}
+                own = kept_apart({name: _thawed(cell) for name, cell in row.items()}, [*self.factors, "replication"])
                 rows.append(record["cell"] | {"replication": record["replication"]} | own)
         frame = pd.DataFrame(rows)
         return frame.reindex(columns=list(dict.fromkeys([*first, *frame]))).astype({"chosen": "Int64"})

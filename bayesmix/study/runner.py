@@ -25,7 +25,7 @@ from bayesmix.study import fingerprints
 from bayesmix.study.design import OWN_COLUMNS, Cell, Design, generator_of, identity
 from bayesmix.study.journal import Journal, Record
 from bayesmix.study.pools import pool
-from bayesmix.study.results import Results, apart
+from bayesmix.study.results import Results, kept_apart
 from bayesmix.table.frames import as_list
 from bayesmix.table.prepare import TableOptions, prepare
 
@@ -71,7 +71,9 @@ class _Protocol:
             answer = self.selectors[name](selection)
             chosen, measures = answer if isinstance(answer, tuple) else (answer, {})
             check_whole("A selector's K", chosen, 0)
-            plain = {apart(measure, OWN_COLUMNS): np.asarray(value).tolist() for measure, value in measures.items()}
+            plain = {
+                measure: np.asarray(value).tolist() for measure, value in kept_apart(measures, OWN_COLUMNS).items()
+            }
             return {"criterion": name, "chosen": int(chosen)} | json.loads(json.dumps(plain))
         except Exception as error:
             return {"criterion": name, "chosen": None, "error": f"{type(error).__name__}: {error}"}

@@ -156,10 +156,12 @@ def test_a_failed_data_set_is_tried_again(tmp_path):
 
 
 def test_a_measure_overwrites_nothing():
-    results = here(SMALL, {"one": lambda _: (1, dict.fromkeys(["k", "n", "chosen", "replication", "error"], 1))})
+    results = here(
+        SMALL, {"one": lambda _: (1, dict.fromkeys(["k", "n", "chosen", "replication", "error", "measure_k"], 1))}
+    )
     assert results.rates()["rate"]["one"] == 0
     assert results.table["n"].unique().tolist() == [200]
-    assert results.table.filter(like="measure_").to_numpy().tolist() == [[1] * 5] * 4
+    assert results.table.filter(like="measure_").to_numpy().tolist() == [[1] * 6] * 4
 
 
 @pytest.mark.parametrize("damage", ["{oops", "[1, 2]"])
