@@ -39,7 +39,7 @@ class Calibration(Displayed):
     k: int  # the selection's choice, for which other sizes were tried
     n: int
     replications: int
-    origin: Origin  # of the fit at `k`
+    origins: tuple[Origin, ...]  # of the selection's fits
 
     @property
     def table(self) -> pd.DataFrame:
@@ -192,4 +192,4 @@ def calibrate(
         # The optimism is in the likelihood gained per row, so it grows with n, except in NEC, which is a ratio.
         shifts = np.where(np.isfinite(shifts) & (truth is None), shifts, 0) * np.where(criteria == "NEC", 1, rows / n)
         tables[true_k, rows] = _rates(*_margins(scores, ks, true_k), shifts).set_axis(criteria)
-    return Calibration(pd.concat(tables, names=["k", "n"]), chosen, n, replications, selection[chosen].origin)
+    return Calibration(pd.concat(tables, names=["k", "n"]), chosen, n, replications, selection.origins)

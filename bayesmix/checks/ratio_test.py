@@ -27,7 +27,7 @@ class RatioTests(Displayed):
     observed: Mapping[int, float]
     replicated: Mapping[int, np.ndarray]
     alpha: float
-    origin: Origin  # of the first fit tested
+    origins: tuple[Origin, ...]  # of the larger fit in each test
 
     @property
     def table(self) -> pd.DataFrame:
@@ -101,4 +101,4 @@ def blrt(
         replicated[size] = bootstrap(fits[size], partial(_ratio, fits[size]), replicates, seed, progress)
         if k is None and p_value(observed[size], replicated[size]) > alpha:
             break
-    return RatioTests(observed, replicated, alpha, fits[asked[0]].origin)
+    return RatioTests(observed, replicated, alpha, tuple(fits[size + 1].origin for size in observed))

@@ -61,5 +61,5 @@ def compare(selections: Mapping[str, Selection], *, criterion: str = "BIC") -> p
     table = pd.concat(tables, names=["structure"]).sort_values("delta", kind="stable")
     table["delta"] -= table["delta"].min()
     shown = dict.fromkeys(["delta", criterion, "log_likelihood", "n_parameters", "BIC", "AIC3", "ICL-BIC", "entropy"])
-    table.attrs["rows"] = [selection.best.origin.rows for selection in selections.values()]
+    table.attrs["origins"] = [origin for selection in selections.values() for origin in selection.origins]
     return table[[*shown, "smallest_cluster", "tiny_clusters"]]

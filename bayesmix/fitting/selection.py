@@ -11,6 +11,7 @@ from bayesmix.errors import DataError, listing
 from bayesmix.families.mixture import FEW_ROWS
 from bayesmix.fitting.criteria import CRITERIA, criterion_named
 from bayesmix.fitting.display import Block, Displayed
+from bayesmix.fitting.origin import Origin
 from bayesmix.fitting.result import Fit
 from bayesmix.table.schema import Schema
 
@@ -39,6 +40,10 @@ class Selection(Displayed):
     def schema(self) -> Schema:
         """How each column was read."""
         return self.best.schema
+
+    @property
+    def origins(self) -> tuple[Origin, ...]:
+        return tuple(fit.origin for fit in self.fits.values())
 
     @property
     def table(self) -> pd.DataFrame:

@@ -55,20 +55,24 @@ class Analysis:
         def of_best(origin: Origin | None) -> bool:
             return origin is not None and best.origin.matches(Origin(*origin))
 
-        def of_selection(origin: Origin) -> bool:
-            return origin.k in fits and fits[origin.k].origin.matches(origin)
+        def of_selection(origins: tuple[Origin, ...]) -> bool:
+            return all(origin.k in fits and fits[origin.k].origin.matches(origin) for origin in origins)
 
-        tests: dict[str, Callable[[Any], bool]] = {
-            "cross_check": lambda check: of_selection(check.selection.best.origin),
-            "blrt": lambda result: of_selection(result.origin),
-            "calibrate": lambda result: of_selection(result.origin),
-            "standard_errors": lambda table: of_best(table.attrs.get("origin")),
-            "residuals": lambda result: of_best(result.origin),
-            "three_step": lambda result: of_best(result.origin),
-            "compare": lambda table: best.origin.rows in table.attrs.get("rows", ()),
+        tests: dict[str, tuple[str, Callable[[Any], bool]]] = {
+            "cross_check": ("CrossCheck", lambda check: of_selection(check.selection.origins)),
+            "blrt": ("RatioTests", lambda result: of_selection(result.origins)),
+            "calibrate": ("Calibration", lambda result: of_selection(result.origins)),
+            "standard_errors": ("DataFrame", lambda table: of_best(table.attrs.get("origin"))),
+            "residuals": ("Residuals", lambda result: of_best(result.origin)),
+            "three_step": ("ThreeStep", lambda result: of_best(result.origin)),
+            "compare": ("DataFrame", lambda table: any(map(of_best, table.attrs.get("origins", ())))),
         }
-        for name, belongs in tests.items():
-            if (result := getattr(self, name)) is not None and not belongs(result):
+        for name, (kind, belongs) in tests.items():
+            if (result := getattr(self, name)) is None:
+                continue
+            if type(result).__name__ != kind:  # by name, since importing the classes would load the samplers
+                raise DataError(f"`{name}` takes the result of `bm.{name}`, not a {type(result).__name__}.")
+            if not belongs(result):
                 raise DataError(
                     f"`{name}` was computed from another fit than the report's, which is `selection.best` with "
                     f"K = {best.k}. Compute it from this selection, or select the K and the model that it describes."

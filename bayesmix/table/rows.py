@@ -71,7 +71,9 @@ class Table(Frozen):
         """The same for tables with the same modelled cells and weights, in any order of rows and columns."""
         order = np.argsort([str(column.name) for column in self.schema.columns])
         rows = pd.util.hash_pandas_object(pd.DataFrame(self.values[order].T, copy=False), index=False).to_numpy()
-        return hashlib.sha256((rows * pd.util.hash_array(self.weights.astype(np.float32))).sum()).hexdigest()[:16]
+        total = (rows * pd.util.hash_array(self.weights.astype(np.float32))).sum()
+        labels = sorted(repr((column.name, column.levels)) for column in self.schema.stored)
+        return hashlib.sha256(repr((total, labels)).encode()).hexdigest()[:16]
 
     @cached_property
     def distinct(self) -> tuple[np.ndarray, np.ndarray]:

@@ -92,13 +92,18 @@ def test_results_of_another_fit_are_refused(table, check, name):
         "standard_errors": lambda: bm.standard_errors(own.best),
         "residuals": lambda: bm.residuals(own.best, replicates=1),
         "three_step": lambda: bm.three_step(own.best, ["y"]),
-        "blrt": lambda: bm.blrt(own, k=2, replicates=19),
+        "blrt": lambda: bm.blrt(own, k=1, replicates=19),
         "compare": lambda: bm.compare({"one": own}),
         "cross_check": lambda: check,
     }[name]()
     assert getattr(bm.report.Analysis(check.selection, **{name: result}), name) is result
-    other_k = [bm.select(table, [1, 2])] if name in ("standard_errors", "residuals", "three_step") else []
-    for other in (other_rows, *other_k):
+    others = [
+        other_rows,
+        bm.select(table, range(1, 5), variance="equal"),
+        bm.select(table.add_prefix("a"), range(1, 5)),
+    ]
+    others += [bm.select(table, [1, 2])] if name in ("standard_errors", "residuals", "three_step") else []
+    for other in others:
         with pytest.raises(bm.DataError, match=f"`{name}` was computed from another fit"):
             bm.report.Analysis(other, **{name: result})
 
@@ -107,3 +112,8 @@ def test_a_control_character_in_a_label_leaves_a_valid_figure(table, tmp_path):
     bm.report.write(bm.select(table.rename(columns={"x1": "a\x01\x1bb"}), 2), tmp_path)
     figures = re.findall('base64,([^"]+)', (tmp_path / "report.html").read_text())
     assert {ElementTree.fromstring(base64.b64decode(figure)).tag[-3:] for figure in figures} == {"svg"}
+
+
+def test_a_result_in_the_wrong_place_is_refused(selection):
+    with pytest.raises(bm.DataError, match=r"`residuals` takes the result of `bm\.residuals`"):
+        bm.report.Analysis(selection, residuals=bm.standard_errors(selection.best))
