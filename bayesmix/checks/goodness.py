@@ -87,3 +87,14 @@ def _estimable(patterns: Array, levels: Array) -> float:
         return terms(column + 1, alive) + (levels[column] - 1) * terms(column + 1, having)
 
     return terms(0, frozenset(range(len(patterns)))) - 1
+
+
+def skipped_question(values: Array, counts: Array, levels: Array) -> tuple[int, int] | None:
+    """A column, and another that no row has at one of its levels, although chance would give it ten such rows."""
+    observed = ~np.isnan(values) * counts
+    for column, count in enumerate(levels):
+        at_level = values[column] == np.arange(count)[:, None]
+        expected = np.outer(at_level @ counts, observed.sum(1) / counts.sum())
+        if len(never := np.argwhere((at_level @ observed.T == 0) & (expected >= 10))):
+            return column, int(never[0, 1])
+    return None

@@ -8,7 +8,7 @@ from scipy.special import chdtrc
 
 from bayesmix.checks.bootstrap import bootstrap, p_value
 from bayesmix.checks.discrepancies import association, pairs_of
-from bayesmix.checks.goodness import MOST_COMPLETIONS, count_completions, degrees_of_freedom, goodness
+from bayesmix.checks.goodness import MOST_COMPLETIONS, count_completions, degrees_of_freedom, goodness, skipped_question
 from bayesmix.families.arrays import Array
 from bayesmix.families.mixture import Theta
 from bayesmix.fitting.display import Block, Displayed
@@ -47,6 +47,19 @@ class Residuals(Displayed):
         return [opening, self._pairs.head(10), self._overall, list(self.notes)]
 
 
+def _why_no_overall_test(fit: Fit, levels: Array) -> list[str]:
+    values, counts = fit.rows().distinct
+    if (count_completions(values, levels) - 1).sum() > MOST_COMPLETIONS:
+        return ["There is no overall test: the missing cells can be filled in too many ways for a saturated model."]
+    if skip := skipped_question(values, counts, levels):
+        first, second = (fit.schema.columns[position].name for position in skip)
+        return [
+            f"There is no overall test: {second!r} is always missing at some level of {first!r}, which leaves part of "
+            "the table unseen. Give the skipped answers a level of their own, or test the rows that were asked."
+        ]
+    return []
+
+
 def _overall(fit: Fit, statistics: Array, p_values: Array) -> pd.DataFrame:
     values, levels = fit.rows().distinct[0], np.array([len(column.levels) for column in fit.schema.columns])
     freedom = degrees_of_freedom(values, levels, fit.n_parameters)
@@ -69,12 +82,9 @@ def residuals(
     fit = with_rows(fit, data)
     pairs, columns = pairs_of(fit), fit.schema.columns
     tabular = all(column.levels for column in columns) and not fit.schema.covariates
-    levels, notes = np.array([len(column.levels) for column in columns]), []
-    if tabular and (count_completions(fit.rows().distinct[0], levels) - 1).sum() > MOST_COMPLETIONS:
-        tabular = False
-        notes.append(
-            "There is no overall test: the missing cells can be filled in too many ways for a saturated model."
-        )
+    levels = np.array([len(column.levels) for column in columns])
+    notes = _why_no_overall_test(fit, levels) if tabular else []
+    tabular = tabular and not notes
 
     def measure(theta: Theta, values: Array, weights: Array) -> Array:
         shares = fit.mixture.responsibilities(theta, values) * weights

@@ -129,3 +129,10 @@ def test_errors_do_not_depend_on_the_tolerance():
     rough, exact = (bm.standard_errors(bm.fit(items, 2, tol=tol, starts=5)) for tol in (1e-2, 1e-10))
     assert exact["boundary"].any()
     np.testing.assert_allclose(rough["se"], exact["se"], rtol=0.01)
+
+
+def test_a_skipped_question_leaves_no_overall_test(make):
+    data = make(n_normal=0, n_categorical=5, levels=2, k=2, separation=0.4)
+    result = bm.residuals(bm.fit(data.assign(c2=data["c2"].mask(data["c1"] == 1)), 2), replicates=1)
+    assert result.overall.empty
+    assert "'c2' is always missing at some level of 'c1'" in result.notes[0]
