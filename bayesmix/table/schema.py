@@ -34,7 +34,7 @@ class Column:
         written = replace(written, marks=written.marks.with_model(self.notation), labels=written.labels or self.labels)
         missing = {*map(key, self.missing)}
         coded = tuple(side for pair in self.labels if missing & {*map(key, pair)} for side in pair)
-        numeric = self.type not in ("", "categorical") or self.notation.decimal is not None
+        numeric = self.type not in ("", "categorical") or any(isinstance(level, float) for level in self.levels)
         return Cells(written, self.missing + coded, self.levels, numeric)
 
     def encode(self, cells: Cells, strict: bool = True) -> np.ndarray:

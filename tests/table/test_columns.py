@@ -324,3 +324,7 @@ def test_notes_name_rows_by_number(index):
 def test_an_accountants_minus_and_a_grade():
     assert prepare(beside_x(["1005.3-", "93-", "(2.5)", "7"])).values[1].tolist() == [-1005.3, -93, -2.5, 7]
     assert column(["1-", "2", "2-"] * 9).levels == ("2", "1-", "2-")
+
+
+def test_a_model_of_halves_reads_a_decimal_comma():
+    assert prepare(beside_x([0.5, 1.5, 2.5] * 9)).schema.encode(beside_x(["1,5", "2,5"]))[1].tolist() == [1, 2]
