@@ -88,9 +88,10 @@ def _complaints(fit: Fit, chains: int, r_hat: float, ess: float, divergent: int)
     elif not _has_converged(r_hat, ess):
         complaints.append(
             f"The chains have not converged: the largest R-hat is {r_hat:.3f} and the smallest effective sample size "
-            f"{ess:.0f}. Raise `draws` or `thin`. If that does not help, {fit.k} clusters are probably more than the "
-            "table supports: see `cross_check`."
+            f"{ess:.0f}. Raise `draws` or `thin`."
         )
+        if fit.k > 1:
+            complaints.append(f"If that does not help, {fit.k} clusters may be too many: see `cross_check`.")
     if chains == 1:
         complaints.append("With one chain, R-hat compares only its two halves. Run four `chains` to check convergence.")
     return complaints
