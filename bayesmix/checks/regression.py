@@ -9,7 +9,7 @@ from bayesmix.families import separation
 from bayesmix.families.arrays import Array, softmax
 
 _MOST_STEPS = 200
-_LONGEST_STEP = 2.0  # in the log-odds of any row that is in doubt, along each axis of the curvature
+_FIRST_RADIUS = 2.0  # the longest step in any row's log-odds, which doubles while such steps succeed
 _LEAST_GAIN = 1e-10
 
 
@@ -47,18 +47,19 @@ class Regression(Relation):
         """By Newton's method, within the span of any `basis`. An infinite coefficient grows until it is moot."""
         beta = np.zeros((len(errors) - 1, len(self.features)))
         basis, best = np.eye(beta.size) if basis is None else basis, self.objective(beta, errors)
+        radius = _FIRST_RADIUS
         for _ in range(_MOST_STEPS):
-            probabilities = self.probabilities(beta)
-            residuals, in_doubt = (self.shares(beta, errors) - probabilities)[1:], probabilities.max(0) < 1 - 1e-6
+            residuals = (self.shares(beta, errors) - self.probabilities(beta))[1:]
             curvatures, axes = np.linalg.eigh(basis.T @ self.slope(beta, errors) @ basis)
             axes = basis @ axes
             gradient = ((residuals * self.weights) @ self.features.T).ravel() @ axes
-            limits = _LONGEST_STEP / (separation.reach(axes, self.features * in_doubt) + 1e-9)
+            limits = radius / separation.reach(axes, self.features)
             lengths = np.clip(gradient / (np.abs(curvatures) + 1e-14 * self.weights.sum()), -limits, limits)
             if lengths @ gradient < _LEAST_GAIN:
                 return beta, True
             step = (axes @ lengths).reshape(beta.shape)
+            radius *= 2 if (np.abs(lengths) == limits).any() else 1
             while not (reached := self.objective(beta + step, errors)) >= best - 1e-14 * abs(best):
-                step = step / 2
+                step, radius = step / 2, max(radius / 4, _FIRST_RADIUS)
             beta, best = beta + step, reached
         return beta, False

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.checks.regression import Regression
-from bayesmix.checks.score_test import ScoreTests, sparse_rows
+from bayesmix.checks.score_test import ScoreTests, rows_alike
 from bayesmix.checks.second_step import Assignment
 from bayesmix.checks.third_step import CategoricalOutcome, NumericOutcome
 from bayesmix.checks.wald import Estimate
@@ -18,8 +18,10 @@ from bayesmix.errors import DataError, listing
 from bayesmix.families.arrays import Array
 from bayesmix.families.base import LEAST_COUNT
 from bayesmix.families.logit import Logit
+from bayesmix.families.separation import information
 from bayesmix.table.columns import Reading, require_independent
 
+_FEW_ROWS = 10  # too few for a normal approximation
 _MANY_ROWS = 30  # in a cluster, from which the variance of an outcome's mean is as good as known
 
 
@@ -81,11 +83,27 @@ class _Design:
         frequencies = self.step.fit.rows().frequencies[self.known]
         return ScoreTests(self.regression, frequencies, self.step.errors, self.step.errors_covariance)
 
+    def _rows_alike(self, span: Array) -> Array:
+        frequencies = self.step.fit.rows().frequencies[self.known]
+        return rows_alike(self.regression.features[span], self.regression.weights, frequencies)
+
     def sparse(self, span: Array) -> Array:
-        table = self.step.fit.rows()
-        weights = table.weights[self.known]
+        """The rows of a column's levels of which few are expected in the smallest cluster. Numbers have none."""
+        weights = self.regression.weights
+        if any(len(np.unique(term)) > 2 for term in self.regression.features[span]):
+            return np.zeros(len(weights), bool)
         smallest = (self.step.responsibilities[:, self.known] @ weights).min() / weights.sum()
-        return sparse_rows(self.regression.features[span], weights, table.frequencies[self.known], smallest)
+        return self._rows_alike(span) * smallest < _FEW_ROWS
+
+    def unseen_variance(self, beta: Array, spans: list[Array]) -> Array:
+        """The variance that the score should have in rows with an extreme number.
+
+        The fit bends to such a row, so its own residual, on which the sandwich rests, is near zero.
+        """
+        numeric = [span for span in spans if not self.sparse(span).any()]
+        extreme = np.any([self._rows_alike(span) < _FEW_ROWS for span in numeric], 0)
+        weights = extreme * self.regression.weights**2 / self.step.fit.rows().frequencies[self.known]
+        return information(self.regression.probabilities(beta), self.regression.features, weights)
 
 
 def relate_covariates(step: Assignment, readings: list[Reading], method: str, level: float) -> Findings:
@@ -99,14 +117,15 @@ def relate_covariates(step: Assignment, readings: list[Reading], method: str, le
         beta, settled = (regression := design.regression).solve(step.errors)
     notes += [] if settled else ["The estimates for the covariates did not settle."]
 
-    every = step.estimate(regression, design.known, beta).map(lambda beta: np.pad(beta, [(1, 0), (0, 0)]))
+    spans = np.split(np.arange(1, len(terms)), np.cumsum([len(column.terms) for column in columns])[:-1])
+    found = step.estimate(regression, design.known, beta, design.unseen_variance(beta, spans))
+    every = found.map(lambda beta: np.pad(beta, [(1, 0), (0, 0)]))
     infinite = logit.moved_by(regression.flat_directions(beta))
     shown = every.map(lambda beta: logit.contrasts({"coefficients": beta}).T)
     shown = shown.on_boundary(infinite.T, logit.limits({"coefficients": every.value}, infinite).T)
     coefficients = shown.log_odds(_index(term=terms, cluster=step.fit.clusters[1:]), level)
 
     tests = []
-    spans = np.split(np.arange(1, len(terms)), np.cumsum([len(column.terms) for column in columns])[:-1])
     for column, span in zip(columns, spans, strict=True):
         if (sparse := design.sparse(span)).any() or infinite[:, span].any():
             tests.append(_score_tests(column.name, design.score_tests, span, sparse))

@@ -16,26 +16,18 @@ from bayesmix.checks.wald import jacobian
 from bayesmix.families.arrays import Array, choose
 from bayesmix.families.separation import sum_over_rows
 
-_LEAST_EXPECTED = 10
-"""A level is sparse if fewer of its rows than this are expected in the smallest cluster."""
-
 _LEAST_SHARE = 0.2
 """If the other rows give less than this of the score's variance, the test is of the sparse rows alone."""
 
 _REPLICATES, _BATCH = 4000, 250
 
 
-def sparse_rows(terms: Array, weights: Array, frequencies: Array, smallest_share: float) -> Array:
-    """The rows of a column's sparse levels, or for numbers the rows that are as few and as influential.
-
-    One over a row's leverage is the number of rows that are like it: for a level, exactly so.
-    """
+def rows_alike(terms: Array, weights: Array, frequencies: Array) -> Array:
+    """How many rows are like each one in a column: one over its leverage. For a level, its effective count."""
     design = np.vstack([np.ones(terms.shape[1]), terms])
     sensitivity = np.linalg.pinv((design * weights) @ design.T) @ design
     variance = (design * weights**2 / frequencies) @ design.T
-    leverage = (sensitivity * (variance @ sensitivity)).sum(0)
-    is_discrete = all(len(np.unique(term)) <= 2 for term in terms)
-    return 1 / leverage < _LEAST_EXPECTED / (smallest_share if is_discrete else 1)
+    return 1 / (sensitivity * (variance @ sensitivity)).sum(0)
 
 
 @dataclass(frozen=True)

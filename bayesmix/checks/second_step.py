@@ -50,12 +50,15 @@ class Assignment:
         """A third step on the `known` rows, whose `features` these are."""
         return model(features, self.marks.argmax(0)[known], self.fit.rows().weights[known], method)
 
-    def estimate(self, relation: Relation, known: Array, beta: Array) -> Estimate:
-        """A third step's root, with the sandwich covariance of all three. Infinite directions are held fixed."""
+    def estimate(self, relation: Relation, known: Array, beta: Array, further: Array = None) -> Estimate:
+        """A third step's root, with the sandwich covariance of all three. Infinite directions are held fixed.
+
+        `further` is any variance of the equations that the rows do not show.
+        """
         table, finite = self.fit.rows(), null_space(relation.flat_directions(beta).T)
         inverse = finite @ np.linalg.pinv(finite.T @ relation.slope(beta, self.errors) @ finite) @ finite.T
         through_errors = jacobian(lambda moved: relation.weights @ relation.equations(beta, moved), self.errors)
         terms = self.influence @ through_errors.T
         terms[known] += relation.equations(beta, self.errors)
-        effects = terms @ inverse.T * (table.weights / np.sqrt(table.frequencies))[:, None]
-        return Estimate(beta, effects.T @ effects)
+        meat = (terms.T * table.weights**2 / table.frequencies) @ terms
+        return Estimate(beta, inverse @ (meat if further is None else meat + further) @ inverse.T)

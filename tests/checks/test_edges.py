@@ -136,3 +136,18 @@ def test_a_skipped_question_leaves_no_overall_test(make):
     result = bm.residuals(bm.fit(data.assign(c2=data["c2"].mask(data["c1"] == 1)), 2), replicates=1)
     assert result.overall.empty
     assert "'c2' is always missing at some level of 'c1'" in result.notes[0]
+
+
+@pytest.mark.parametrize("extreme", [100, 10_000, -10_000])
+def test_one_extreme_number_makes_no_effect_and_hides_none(selection, extreme):
+    fit, rng = selection[3], np.random.default_rng(0)
+
+    def p_values(effect):
+        values = rng.normal(effect * (fit.predict() == 1))
+        values[np.flatnonzero(fit.predict() == (1 if extreme > 0 else 2))[0]] = extreme
+        result = bm.three_step(fit, ["v"], data=fit.rows().frame.assign(v=values))
+        assert not any("settle" in note for note in result.notes)
+        return [result.tests["p_value"].iloc[0], *result.coefficients.loc["v", "p_value"]]
+
+    assert np.min([p_values(0) for _ in range(10)]) > 0.001
+    assert p_values(1)[0] < 1e-4
