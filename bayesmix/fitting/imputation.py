@@ -20,6 +20,10 @@ def _filled(original: pd.Series, column: Column, values: np.ndarray, gaps: np.nd
     if pd.api.types.is_numeric_dtype(original):
         spelled = {str(level): key(level) for level in column.levels if isinstance(level, str)}
         spelled |= {label: code for code, label in column.labels}
+    elif not is_category and not isinstance(column.levels[0], str):  # numbers in text, such as "03"
+        seen = ~gaps & ~np.isnan(values)
+        codes, first = np.unique(values[seen].astype(int), return_index=True)
+        spelled = {str(column.levels[code]): cell for code, cell in zip(codes, original[seen].iloc[first], strict=True)}
     written = np.array([spelled.get(str(level), level) for level in column.levels], object)
     levels = written[np.nan_to_num(values).astype(int)]
     if is_category:
@@ -50,6 +54,8 @@ def impute(
         for position, guess in zip(family.columns, guesses, strict=True):
             column = schema.columns[position]
             gaps = column.cells(rows).gaps() & (unobserved[:, position] @ responsibilities < 0.5)
+            filled = np.where(gaps, guess, values[position])
+            gaps |= frame[column.name].isna().to_numpy() & ~np.isnan(filled)  # a level such as "NA", which was blanked
             if gaps.any():
-                result[column.name] = _filled(frame[column.name], column, np.where(gaps, guess, values[position]), gaps)
+                result[column.name] = _filled(frame[column.name], column, filled, gaps)
     return result.set_axis(names, axis=1)

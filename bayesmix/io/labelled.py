@@ -1,8 +1,9 @@
 """SPSS, Stata and SAS files, whose codes carry labels and whose dates are numbers with a display format."""
 
+import math
 import re
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ import pyreadstat
 from bayesmix.errors import DataError, listing
 from bayesmix.io.contents import Contents, Options, windows_1252_notes
 from bayesmix.table.detection import MOST_CODES
-from bayesmix.table.levels import Labels, as_level, key
+from bayesmix.table.levels import Labels, Level, as_level, key
 from bayesmix.table.source import Written
 
 OPTIONS = ("encoding",)
@@ -95,9 +96,23 @@ def _open(path: Path, encoding: str | None) -> tuple[pd.DataFrame, Any]:
         ) from None
 
 
+def _user_missing(path: Path, encoding: str | None) -> dict[Hashable, tuple[Level, ...]]:
+    """SPSS's missing codes, so that a model knows them in other files. A short range stands for its whole numbers."""
+
+    def codes(lo: Any, hi: Any) -> Iterable[Any]:
+        return [lo] if lo == hi else range(math.ceil(lo), int(hi) + 1) if hi - lo < 100 else []
+
+    about: Any = pyreadstat.read_sav(str(path), metadataonly=True, user_missing=True, encoding=encoding)[1]
+    return {
+        name: tuple(as_level(code) for span in spans for code in codes(**span))
+        for name, spans in about.missing_ranges.items()
+    }
+
+
 def read(path: Path, options: Options) -> Contents:
     frame, about = _open(path, options.encoding)
     frame.index += 1
+    declared = _user_missing(path, options.encoding) if path.suffix.casefold() in (".sav", ".zsav") else {}
     columns: dict[Hashable, Written] = {}
     notes: list[str] = []
     for name, column in frame.items():
@@ -106,7 +121,9 @@ def read(path: Path, options: Options) -> Contents:
             column, remarks = _labelled(column.mask(column == ""), labels)
             notes += remarks
         columns[name] = Written(
-            (column.mask(column == "") if column.dtype == "str" else column).rename(name), labels=labels
+            (column.mask(column == "") if column.dtype == "str" else column).rename(name),
+            labels=labels,
+            missing=declared.get(name, ()),
         )
     if (
         path.suffix.casefold() == ".dta"

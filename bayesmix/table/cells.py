@@ -77,7 +77,7 @@ class Cells:
 
     def blank_words(self) -> tuple[list[Level], np.ndarray]:
         """The words such as "NA" that were read as missing without being named, and the rows that hold them."""
-        worded = self._found.spelled({"na", "n/a"}) & ~self._is_kept & ~self._is_coded
+        worded = self._found.spelled({"na", "n/a", "nan", "null"}) & ~self._is_kept & ~self._is_coded
         return self._found.values(worded), self._found.by_row(worded, False)
 
     @cached_property
@@ -100,6 +100,13 @@ class Cells:
             codes = {key(label): code for code, label in self.written.labels if not isinstance(code, str)}
             values[is_text] = [codes.get(key(t), x) for t, x in zip(text.to_pylist(), values[is_text], strict=True)]
         if self.series.dtype == object and any(isinstance(cell, Percentage) for cell in self.series):
+            plain = [
+                cell
+                for cell in self.series
+                if type(cell) in (int, float) and cell and key(cell) not in self._keys_of(self.missing)
+            ]
+            if plain or (len(text) and notation.unit == ""):
+                raise DataError(f"Column {self.name!r} mixes percentages with plain numbers. Format them all one way.")
             notation = notation._replace(unit="%")
         return found.by_row(values, np.nan), found.by_row(is_text & np.isnan(values), False), notation
 
@@ -180,18 +187,29 @@ class Cells:
             return self.distinct
         return Cells(Written(pd.Series(self.numbers()))).distinct
 
+    def _case_matters(self, spellings: list[Level]) -> bool:
+        """Whether the user named levels that differ only in spelling, or they are genotypes: AA, Aa and aa."""
+        are_genotypes = len({*map(key, spellings)}) == 1 and all(
+            re.fullmatch(r"(?i)([a-z])\1", str(s)) for s in spellings
+        )
+        return are_genotypes or len({*map(key, self.known_levels)}) < len({*self.known_levels})
+
     def levels(self) -> dict[Level, list[Level]]:
         """The levels in order, each with all its spellings. A level takes its commonest spelling."""
         codes, spellings = self._as_levels(as_numbers=True)
         if self.is_category:
             levels = {spelling: [spelling] for spelling in spellings}
+        elif self._case_matters(spellings):
+            levels = {spelling: [spelling] for spelling in sorted(set(spellings), key=str)}
         else:
             groups: dict[str | float, list[Level]] = {}
             for index in np.argsort(-np.bincount(codes[codes >= 0], minlength=len(spellings)), kind="stable"):
                 groups.setdefault(key(spellings[index]), []).append(spellings[index])
             levels = {groups[name][0]: groups[name] for name in in_order(groups)}
         ranks = {name: rank for rank, level in enumerate(self.known_levels) for name in self._keys_of([level])}
-        return dict(sorted(levels.items(), key=lambda item: ranks.get(key(item[0]), len(self.known_levels))))
+        exact = {repr(level): rank for rank, level in enumerate(self.known_levels)}
+        last = len(self.known_levels)
+        return dict(sorted(levels.items(), key=lambda item: exact.get(repr(item[0]), ranks.get(key(item[0]), last))))
 
     def codes(self, levels: Sequence[Level], strict: bool = True) -> np.ndarray:
         """Each cell's position in `levels`, or NaN. A cell that is none of them is a `DataError` if `strict`."""

@@ -36,7 +36,12 @@ def read_column(declared: Column, cells: Cells, frequencies: np.ndarray) -> Read
         cells.numbers()  # infinite values are refused whatever the type
     kind = declared.type or infer_type(cells, frequencies)
     notes = [] if declared.type else check_codes(cells, frequencies)
-    column = Column(cells.name, kind, missing=declared.missing, labels=cells.written.labels)
+    column = Column(
+        cells.name,
+        kind,
+        missing=tuple(dict.fromkeys(declared.missing + cells.written.missing)),
+        labels=cells.written.labels,
+    )
     reading = _read_levels(column, cells) if kind == "categorical" else _read_numbers(column, cells)
     return reading._replace(notes=notes + reading.notes)
 

@@ -13,7 +13,8 @@ MOST_CODES = 10
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
     rf"(?:[a-z]+,? )?(?:\d{{1,4}}[-/.]\d{{1,2}}[-/.]\d{{1,4}}|\d{{1,2}}(?:st|nd|rd|th)?[-/. ]*{_MONTH}[-/., ]*\d{{2,4}}"
-    rf"|{_MONTH}[-/. ]*\d{{1,2}}(?:st|nd|rd|th)?[-/., ]+\d{{2,4}}|(?:19|20)\d\d-[01]\d$|\d{{1,2}}:\d\d).*",
+    rf"|{_MONTH}[-/. ]*\d{{1,2}}(?:st|nd|rd|th)?[-/., ]+\d{{2,4}}|\d{{1,2}}:\d\d"
+    rf"|(?:19|20)\d\d[-/][01]\d$|[01]?\d[-/](?:19|20)\d\d$|{_MONTH}[-/ ]\d{{2,4}}$).*",
     re.IGNORECASE,
 )
 _FAILED_FORMULA = re.compile(r"#(DIV/0!|VALUE!|REF!|NAME\?|NUM!|SPILL!|CALC!)")
@@ -34,9 +35,12 @@ def has_stray_words(cells: Cells) -> bool:
     """Whether the column is numbers with a few words among them, rather than labels of which some are digits."""
     values, words = cells.parsed
     numbers = values[~np.isnan(values)]
-    if len(numbers) and any(_FAILED_FORMULA.fullmatch(str(word).strip()) for word in cells.series[words].unique()):
+    if not len(numbers):
+        return False
+    spellings, distinct = cells.series[words].unique(), len(np.unique(numbers))
+    if any(_FAILED_FORMULA.fullmatch(str(word).strip()) for word in spellings):
         return True
-    return bool(len(numbers) > words.sum() and len(np.unique(numbers)) > MOST_CODES)
+    return bool(distinct > MOST_CODES and (len(numbers) > words.sum() or distinct > 5 * len(spellings)))
 
 
 def infer_type(cells: Cells, frequencies: np.ndarray) -> str:

@@ -18,21 +18,30 @@ _PERSON = (
 )
 _UNIT = f"{_PERSON}|case|record|row|obs|response|entry|household|house|hh|family|fam|account|order|serial|sample|visit"
 _PLACE = "school|class|site|clinic|hospital|store|firm|company|village|cluster|study|survey|trial|session|unique"
+# "mergeid", but not "paid", "lipid", "valid" and the like.
+_ENDS_IN_ID = r"\w+(?<![ao])(?<!val)(?<!ac)(?<!lip)(?<!flu)(?<!sol)(?<!liqu)(?<!cov)(?<!rap)(?<!hum)(?<!r)(?<![bkm])id"
 _IDENTIFIER = re.compile(
-    r"\b(ids?|identifier|mrn|ssn|uuid|guid|seqn|index|phone)\b|^unnamed|^(record|case|subject|patient|respondent|"
-    rf"participant|serial)$|^({_UNIT}|p|u|seq|id) ?(id|no|nr|num|number|code|key)$|\b({_UNIT}|{_PLACE}) ?id\b"
+    r"\b(ids?|identifier|mrn|ssn|uuid|guid|seqn|pidp|fips|index|phone)\b|^unnamed|^(record|case|subject|patient|"
+    rf"respondent|participant|serial)$|"
+    rf"^({_UNIT}|p|u|seq|id|nhs|invoice|ticket|policy) ?(id|no|nr|num|number|code|key)$|"
+    rf"\b({_UNIT}|{_PLACE}) ?id\b|^{_ENDS_IN_ID}$"
 )
 _PERSONAL = re.compile(
-    rf"^names?$|\b({_PERSON}|first|last|full|given|family|middle|sur|fore|nick|f|l) ?names?$|\bname of ({_PERSON})|"
-    r"\b(zip ?(code)?|post(al)? ?code|plz|ssn|mrn)( \d)?$|\b(e ?mail|ip|street|home|postal) ?address$|^address$|"
-    r"\b(phone|telephone|mobile) ?(number|no)$"
+    rf"(\w+ )?(({_PERSON}|first|last|full|given|family|middle|sur|fore|nick|f|l) ?names?|"
+    r"(zip|post(al)?) ?(code|cd)|zip|plz|postleitzahl|ssn|mrn|(e ?mail|ip|street|home|postal) ?address|"
+    rf"(phone|telephone|mobile) ?(number|no))( \d)?|names?|address|name of ({_PERSON})"
 )
-_DESIGN = re.compile(
-    r"\b(survey|sampl(e|ing)|design|case|person|household|hh|final|population|pop|poststrat\w*|raking|rake|analysis|"
-    r"replicate|rep|base|panel|probability|svy) ?(weights?|wghts?|wgts?|wts?) ?\d*$|"
-    r"^([pdf]|an|psp|pw|llcp|per|fnl)(weight|wght|wgt|wt)$|^wt(int|mec|saf|ss|fa|fin)\w*$|^w fs(tu|ch)wt$|"
-    r"^(psu|strata|stratum|sdmvpsu|sdmvstra|ststr)$"
+_WEIGHT = "(weights?|wghts?|wgts?|wts?)"
+_SURVEY_WEIGHT = re.compile(
+    rf".*\b(survey|sampling|design|population|poststrat\w*|raking|rake|replicate|probability|svy) ?{_WEIGHT}( \d+)?|"
+    rf"(an|psp|llcp|fnl|p) ?(weight|wght|wgt)|wt(int|mec|saf|ss|fa)\b.*|wtssall|w fs(tu|ch)wt|pwgtp|ipw"
 )
+# These could name a body's or a specimen's weight too.
+_SOME_WEIGHT = re.compile(
+    rf"(samp|sample|case|person|per|household|hh|final|pop|analysis|rep|base|panel|tot|[pdf]) ?{_WEIGHT}( \d+)?|"
+    rf"{_WEIGHT} (final|w \d+)"
+)
+_DESIGN = re.compile(r"psu|strata|stratum|sdmvpsu|sdmvstra|ststr")
 # What Qualtrics, SurveyMonkey, LimeSurvey, REDCap and KoboToolbox record about a response. Some of these names could
 # be a variable's, so they count only where a table has several.
 _RECORD = re.compile(
@@ -49,7 +58,7 @@ _EMAIL = r"[^@\s]+@[^@\s]+\.[A-Za-z]+"
 
 def _words(name: Hashable) -> str:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", str(name))
-    return " ".join(re.findall(r"[^\W_]+", spaced.casefold()))
+    return " ".join(re.findall(r"[^\W\d_]+|\d+", spaced.casefold()))
 
 
 def survey_records(names: Iterable[Hashable]) -> set[Hashable]:
@@ -57,6 +66,17 @@ def survey_records(names: Iterable[Hashable]) -> set[Hashable]:
     records = {name for name in names if _RECORD.fullmatch(_words(name))}
     sure = {name for name in records if _SURE_RECORD.fullmatch(_words(name))}
     return records if sure and len(records) >= 3 else records & _QUALTRICS
+
+
+def _is_survey_weight(cells: Cells, words: str) -> bool:
+    """Where the name leaves doubt, such weights average 1 or vary far more than bodies do."""
+    if _SURVEY_WEIGHT.fullmatch(words):
+        return cells.series.nunique() > 2
+    is_plain, is_likely = re.fullmatch(_WEIGHT, words), _SOME_WEIGHT.fullmatch(words)
+    if not (is_plain or is_likely) or cells.is_category or not cells.is_numeric or cells.series.nunique() <= 2:
+        return False
+    mean, sd = np.nanmean(cells.parsed[0]), np.nanstd(cells.parsed[0])
+    return bool(abs(mean - 1) < 0.005 if is_plain else abs(mean - 1) < 0.1 or sd > 0.3 * mean)
 
 
 def reason_to_leave_out(cells: Cells, frequencies: np.ndarray) -> str | None:
@@ -68,10 +88,10 @@ def reason_to_leave_out(cells: Cells, frequencies: np.ndarray) -> str | None:
         return "a row number"
     if is_date(cells):
         return "a date or time"
-    if (_DESIGN.search(words) or _PERSONAL.search(words)) and series.nunique() > 2:
-        is_weight = re.search("w(eigh|gh|g|)t", words) and _DESIGN.search(words)
-        design = "a survey weight, for `weights`" if is_weight else "part of the survey's design"
-        return design if _DESIGN.search(words) else "an identifier"
+    if _is_survey_weight(cells, words):
+        return "a survey weight, for `weights`"
+    if (_DESIGN.fullmatch(words) or _PERSONAL.fullmatch(words)) and series.nunique() > 2:
+        return "part of the survey's design" if _DESIGN.fullmatch(words) else "an identifier"
     if not cells.has_number_dtype and cells.has_spelling(_EMAIL):
         return "an identifier"
     named = bool(_IDENTIFIER.search(words))
@@ -114,6 +134,11 @@ def _numeric_reason(cells: Cells, named: bool, tallied: bool) -> str | None:
     between_1900_and_2100 = 1900_00_00 < distinct[0] < distinct[-1] < 2100_00_00
     if between_1900_and_2100 and (values % 100 <= 31).all() and (values % 10000 < 1232).all():
         return "a date or time"
+    if re.search(r"\b(time|timestamp|date|created|updated|month|period)\b", _words(cells.name)):
+        months = 1900_00 < distinct[0] < distinct[-1] < 2100_00 and (values % 100 <= 12).all()
+        since_1970 = any(0.5e9 * unit < distinct[0] < distinct[-1] < 2.5e9 * unit for unit in (1, 1000))
+        if months or since_1970:
+            return "a date or time"
     padded = not cells.has_number_dtype and cells.has_spelling(r"0\d{3,}")
     serial = (
         unique

@@ -93,6 +93,7 @@ def _amount(text: str) -> float | None:
     if not (match := _RANGE.fullmatch(text)):
         return -np.inf if text in ("none", "never") else None
     number = float(re.sub(r",(?=\d{3})", "", match["number"]).split(",")[0])
+    number *= {"k": 1e3, "m": 1e6}.get(re.sub(r"\W.*", "", match["rest"]), 1) if re.search("[$€£]", text) else 1
     beyond = re.match(r">|over |above |more than ", text)
     return number + (-1e-6 if match["under"] else 1e-6 if beyond else 0)
 

@@ -14,12 +14,14 @@ PLAIN = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 """A number as a program writes it."""
 
 _CURRENCIES = ("$", "€", "£", "¥", "₹")
-_MULTIPLIERS = ("k", "K", "M", "mn", "mio", "mil", "bn", "tsd", "thousand", "million", "billion")
+_MULTIPLIERS = ("k", "M", "mn", "mio", "mil", "bn", "tsd", "thousand", "million", "billion")
 _SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
 _GROUPERS = f"{_SPACES}'\N{RIGHT SINGLE QUOTATION MARK}"
 _SIGN = "[-+\N{MINUS SIGN}]?"
 _CURRENCY = f"[{''.join(_CURRENCIES)}]"
-_UNIT = rf"[{_SPACES}]*(?:{_CURRENCY}|%|°[CF]|[kK]|[km]?g|lbs?|[cmk]m|ml)|[{_SPACES}]\pL{{1,8}}(?:/\pL{{1,4}}[2²]?)?"
+_SYMBOL = f"{_CURRENCY}|%|°[CF]|[kK]|[km]?g|lbs?|[cmk]?m|ml|mmHg|bpm|y|yrs?|h|min"  # units that need no space
+_UNIT = rf"[{_SPACES}]*(?:{_SYMBOL})|[{_SPACES}]\pL{{1,8}}(?:/\pL{{1,4}}[2²]?)?"
+_OPTION = "([1-9]|1[0-9]|20)"  # the number of an option that can be ticked
 _NUMBER = (
     rf"^(?P<open>\(?)(?P<sign>{_SIGN})(?P<before>(?:{_CURRENCY}|%)?)[{_SPACES}]*(?P<late_sign>{_SIGN})"
     rf"(?P<digits>[.,]?[0-9](?:[0-9.,{_GROUPERS}]*[0-9])?\.?(?:[eE][+-]?[0-9]+)?)(?P<last_sign>-?)"
@@ -62,7 +64,7 @@ def _split(text: pd.Series) -> tuple[pd.Series, pd.Series]:
     is_negative = part["last_sign"] == "-"
     digits = digits.mask(is_negative & ~text[is_negative].str.contains(r"[.,]|[0-9]{3}").any())  # a grade, as in "2-"
     unit = (part["before"] + part["after"]).str.strip(_SPACES)
-    unit = unit.mask(unit.str.len() > 1, unit.str.lower().str.replace(r"^(..+)s$", r"\1", regex=True))
+    unit = unit.mask(unit.str.len() > 1, unit.str.lower().str.replace(r"^(..+)s$", r"\1", regex=True)).replace("K", "k")
     return digits, unit.where(digits.notna())
 
 
@@ -98,6 +100,14 @@ def _all_plain(text: pa.Array, marks: Marks) -> tuple[np.ndarray, Notation] | No
     return (values, Notation(decimal if (values % 1).any() else None, False, "")) if np.isfinite(values).all() else None
 
 
+def _may_be_thousands(text: pa.Array, values: np.ndarray) -> bool:
+    """Whether a column is like 698 and 2.909, whose numbers with a point are the small ones only if it is decimal."""
+    is_whole = values % 1 == 0
+    if is_whole.all() or not is_whole.any() or not 100 <= np.median(values[is_whole]) < 1000:
+        return False
+    return values[~is_whole].max() < 100 and pc.all(pc.match_substring_regex(text, r"^\d{1,3}(\.\d{3})?$")).as_py()
+
+
 def _readings(text: pd.Series) -> tuple[pd.Series, dict[str, pd.Series], pd.Series]:
     """The digits, the numbers that they are with each decimal mark, and the units."""
     digits, units = _split(text)
@@ -123,10 +133,11 @@ def is_option_list(text: pa.Array, marks: Marks) -> bool:
     """Whether texts such as `1,5` list the options that were ticked, and are not decimals."""
     if marks.decimal == "," or not _contains(text, ","):
         return False
-    if not pc.all(pc.match_substring_regex(text, r"^[12]?[0-9](, ?[12]?[0-9])*$")).as_py():
+    if not pc.all(pc.match_substring_regex(text, f"^{_OPTION}(, ?{_OPTION})*$")).as_py():
         return False
-    steps = [np.diff([int(option) for option in cell.split(",")]) for cell in text.to_pylist() if "," in cell]
-    if any(0 in step for step in steps):
+    lists = [[int(option) for option in cell.split(",")] for cell in text.to_pylist() if "," in cell]
+    steps, are_halves = [np.diff(options) for options in lists], all(options[1:] == [5] for options in lists)
+    if any(0 in step for step in steps) or (are_halves and len(lists) > 2):
         return False
     cannot_be_decimals = max(map(len, steps)) > 1 or (marks.decimal == "." and marks.known_by != "custom")
     return cannot_be_decimals or all((step > 0).all() for step in steps)
@@ -137,6 +148,7 @@ def _common_unit(text: pd.Series, units: pd.Series, column: Hashable) -> str:
     symbols = units.isin(["%", *_CURRENCIES])
     words = units[~symbols & (units != "")].dropna()
     measured = len(words) > len(text) / 2 and (words.nunique() == 1 or len(words) > max(10, 3 * words.nunique()))
+    measured &= len(text) > 10 or not (units == "").any()  # 1080, 2K and 4K are labels
     found = sorted({*units[symbols], *(words if measured else ())})
     if len(found) > 1:
         raise DataError(f"Column {column!r} mixes the units {listing(found)}. Convert it to one of them.")
@@ -185,7 +197,9 @@ def parse(cells: pa.Array, column: Hashable, marks: Marks) -> tuple[np.ndarray, 
     plain numbers are read.
     """
     if plain := _all_plain(cells, marks):
-        return plain
+        if marks != Marks() or not _may_be_thousands(cells, plain[0]):
+            return plain
+        marks = Marks(doubts_point=True)
     if pc.sum(pc.match_substring_regex(cells, "^[^A-Za-z]*[0-9]")).as_py() <= len(cells) / 2:
         return plain_numbers(cells), Notation()
     text = pd.Series(cells, dtype=str)
@@ -208,7 +222,7 @@ def check_unit(column: Hashable, fitted: Notation, given: Notation, values: np.n
     if given.unit:
         agrees = not fitted.unit and given.unit in _CURRENCIES
     else:
-        may_be_fractions = fitted.unit == "%" and np.abs(values).max() <= 1 and (values % 1 != 0).any()
+        may_be_fractions = fitted.unit == "%" and np.median(np.abs(values)) <= 1 and (values % 1 != 0).any()
         agrees = not (may_be_fractions or fitted.unit in _MULTIPLIERS)
     if not agrees:
         theirs, ours = (f"numbers in {unit!r}" if unit else "plain numbers" for unit in (given.unit, fitted.unit))

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from bayesmix.table.levels import Labels
+from bayesmix.table.levels import Labels, Level
 from bayesmix.table.numbers import Marks
 
 
@@ -24,6 +24,7 @@ class Written:
     cells: pd.Series
     marks: Marks = field(default_factory=Marks)
     labels: Labels = ()
+    missing: tuple[Level, ...] = ()  # the codes that the file declares missing, whose cells are already empty
     under_question: bool = False  # one of several columns under a single heading, as tick boxes are
 
 
@@ -68,7 +69,7 @@ def as_written(frame: pd.DataFrame, name: Hashable) -> Written:
         cells = column.cells.iloc[rows]
     elif was_renamed or not _holds_only(given, read):
         return Written(given)
-    elif column.labels:
+    elif column.labels or column.missing:
         cells = given
     else:  # the rows were sorted, renumbered or blanked, so each value takes its first spelling
         first = (~read.duplicated() & read.notna()).to_numpy()

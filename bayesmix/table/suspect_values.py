@@ -6,9 +6,9 @@ import numpy as np
 
 from bayesmix.errors import DataError, listing
 from bayesmix.table.cells import Cells
-from bayesmix.table.levels import as_level, key
+from bayesmix.table.levels import as_level
 
-_CODE = re.compile(r"-[1-9]|-?(9+[5-9]|8{2,}|7{2,}|6{2,}|9{2,}\.9+)|-1{2,}|-100+|[89]")
+_CODE = re.compile(r"-[1-9]|-?(9+[5-9]|8{2,}|7{2,}|6{2,}|9{2,}\.9+)|-(\d)\2+|-100+|[789]")
 """How survey programs and codebooks write "refused", "not asked" and the like."""
 
 
@@ -22,43 +22,52 @@ def _codes_at_top(distinct: np.ndarray, counts: np.ndarray, sign: int) -> np.nda
     while candidates < min(len(distinct) - 2, 9) and _looks_like_code(sign * distinct[-1 - candidates]):
         candidates += 1
     for size in range(candidates, 0, -1):
-        rest, rows = distinct[:-size], counts[-size:].sum()
+        rest, most = distinct[:-size], counts[-size:].max()
         gap, span = distinct[-size] - rest[-1], np.ptp(rest)
         only_negatives = sign < 0 and rest[-1] <= 0 < distinct[-size]
-        is_far = gap >= span / 2 or only_negatives or (rows >= 5 and gap >= span / 10)
-        if rows >= 2 and is_far and gap >= 3 * np.diff(rest[-6:]).max():
+        is_far = gap >= span / 2 or only_negatives or (most >= 5 and gap >= span / 10)
+        if is_far and gap >= 3 * np.diff(rest[-6:]).max():
             return sign * distinct[-size:]
     return distinct[:0]
 
 
-def undeclared_codes(cells: Cells, frequencies: np.ndarray) -> np.ndarray:
-    """Numbers such as -9 or 999 that recur, far from the other values. Among words, they need only recur."""
-    values, words = cells.parsed
-    known = ~np.isnan(values)
-    distinct, inverse = np.unique(values[known], return_inverse=True)
-    counts = np.bincount(inverse, frequencies[known], len(distinct))
-    if words.any():
-        all_codes = all(_looks_like_code(value) and (value < -1 or value > 90) for value in distinct)
-        return distinct if all_codes and counts.sum() >= 2 else distinct[:0]
-    low = _codes_at_top(-distinct[::-1], counts[::-1], -1)
-    return np.concatenate([low[::-1], _codes_at_top(distinct[len(low) :], counts[len(low) :], 1)])
+def _suspects(distinct: np.ndarray, counts: np.ndarray, among_words: bool) -> tuple[np.ndarray, bool]:
+    """The numbers that may be codes, and whether that is sure enough to stop for."""
+    if among_words:
+        are_codes = all(_looks_like_code(value) and (value < -1 or value > 90) for value in distinct)
+        codes = distinct if are_codes else distinct[:0]
+    else:
+        low = _codes_at_top(-distinct[::-1], counts[::-1], -1)
+        codes = np.concatenate([low[::-1], _codes_at_top(distinct[len(low) :], counts[len(low) :], 1)])
+    if not len(codes) and 4 <= len(distinct) <= 12 and distinct[:3].tolist() == [-1, 1, 2]:
+        return distinct[:1], False
+    recurs = counts[np.isin(distinct, codes)].max(initial=0) >= 2
+    is_worth_a_note = recurs or (len(distinct) <= 12 and (codes < 0).all())
+    return codes if is_worth_a_note else codes[:0], recurs and not np.isin(codes, [7, 8, 9]).all()
 
 
 def check_codes(cells: Cells, frequencies: np.ndarray) -> list[str]:
-    """Stop at likely codes for a missing cell. An 8 or a 9 is often a real score, so it gets a note."""
+    """Stop at numbers such as -9 or 999 that recur, far from the other values. Those that may be real get a note."""
     if cells.is_category and not cells.written.labels:
         return []
-    if not len(codes := undeclared_codes(cells, frequencies)):
+    values, words = cells.parsed
+    known = ~np.isnan(values)
+    distinct, inverse = np.unique(values[known], return_inverse=True)
+    codes, is_sure = _suspects(distinct, np.bincount(inverse, frequencies[known], len(distinct)), bool(words.any()))
+    if not len(codes):
         return []
-    labels = {key(code): f" ({label})" for code, label in cells.written.labels}
-    shown = ", ".join(f"{code:.10g}{labels.get(code, '')}" for code in np.round(codes, 3))
+    labels = {code: label for code, label in cells.written.labels if code in codes.tolist()}
+    shown = (f"{code:.10g}" + (f" ({labels[code]})" if code in labels else "") for code in np.round(codes, 3).tolist())
     finding = (
-        f"Column {cells.name!r} has {shown} in rows {cells.rows(np.isin(cells.parsed[0], codes))}, apart from its "
+        f"Column {cells.name!r} has {', '.join(shown)} in rows {cells.rows(np.isin(values, codes))}, apart from its "
         "other values. If that is a code for a missing cell, list it in `missing`."
     )
-    if np.isin(codes, [8, 9]).all():
-        return [finding]
-    raise DataError(f"{finding} If it is a real value, give the column's type in `types`.")
+    are_answers = len(labels) == len(codes) and all(
+        label.lower().startswith(("other", "none")) for label in labels.values()
+    )
+    if is_sure and not are_answers:
+        raise DataError(f"{finding} If it is a real value, give the column's type in `types`.")
+    return [finding]
 
 
 def far_value_notes(cells: Cells, distinct: np.ndarray) -> list[str]:

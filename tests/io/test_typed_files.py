@@ -122,3 +122,10 @@ def test_an_unnamed_index_is_kept_and_not_modelled(tmp_path, index):
     frame = bm.read_table(tmp_path / "table.parquet")
     assert frame.iloc[:, -2].tolist() == (np.arange(200) ** 2).tolist()
     assert bm.fit(frame, 1).schema.types == {"x": "normal"}
+
+
+def test_a_model_keeps_spss_s_missing_codes(tmp_path):
+    frame = pd.DataFrame({"age": np.where(X > 0.9, 999, 50 + 20 * X), "x": X**2})
+    pyreadstat.write_sav(frame, str(tmp_path / "table.sav"), missing_ranges={"age": [{"lo": 997, "hi": 999}]})
+    fit = bm.fit(bm.read_table(tmp_path / "table.sav"), 1)
+    assert np.isnan(fit.schema.encode(frame)[0]).tolist() == (X > 0.9).tolist()

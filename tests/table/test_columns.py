@@ -45,6 +45,7 @@ def noted(result, *words):
         (SCORES % 2, -99),
         (AGES, 999),
         (AGES, -1),
+        (AGES, -55),
         (AGES + 0.5, 999.9),
         (AGES * 1000, -9),
         (np.cos(np.arange(N)), -99),
@@ -73,14 +74,17 @@ def test_several_codes_are_named_together():
         RNG.integers(-9, 10, N),
         RNG.integers(60, 100, N),
         with_code(AGES, 999, [3]),
+        [*AGES % 30 + 60, 95, 96, 97, 98, 99, 99],
+        [*AGES % 27 + 3, -4, -6],
     ],
 )
 def test_scales_and_single_values_are_no_codes(values):
     assert not np.isnan(prepare(beside_x(values)).values).any()
 
 
-def test_a_nine_among_five_points_gets_a_note():
-    assert noted(prepare(beside_x(with_code(SCORES, 9))), "'v' has 9 in rows 3, 40, 77", "`missing`")
+@pytest.mark.parametrize(("code", "rows"), [(9, [3, 40]), (-1, [3, 40]), (-9, [3])])
+def test_a_less_certain_code_among_five_points_gets_a_note(code, rows):
+    assert noted(prepare(beside_x(with_code(SCORES, code, rows))), f"'v' has {code} in rows 3", "`missing`")
 
 
 @pytest.mark.parametrize(
@@ -108,8 +112,14 @@ def test_an_option_that_matches_nothing_is_said(options, words):
 @pytest.mark.parametrize(
     ("name", "values"),
     [
-        *((name, AGES * 1013) for name in ("postal_code", "householdid", "SEQN", "ZipCode", "school_id", "hhid")),
-        *((name, AGES / 40) for name in ("survey_weight", "SamplingWeight", "WTMEC2YR", "pweight", "fnlwgt")),
+        *(
+            (name, AGES * 1013)
+            for name in ("postal_code", "householdid", "SEQN", "ZipCode", "school_id", "hhid", "ID1", "ZIP5", "USUBJID")
+        ),
+        *((name, AGES / 40) for name in ("survey_weight", "SamplingWeight", "WTMEC2YR", "pweight", "fnlwgt", "sampwt")),
+        ("weight", AGES / AGES.mean()),
+        ("created", 1_700_000_000 + AGES * 86_400),
+        ("v", [f"Jan-{age}" for age in AGES]),
         ("email", [f"p{age % 30}@example.org" for age in AGES]),
         ("contact", [f"p{age % 4}@example.org" for age in AGES]),
         ("patient_name", [f"Secret {age % 8}x" for age in AGES]),
@@ -170,6 +180,8 @@ SCALES = [
     ["low", "medium", "high"],
     ["Under 18", "18-24", "25-34", "100+"],
     ["Less than $9,000", "$9,000 to $19,999", "$20,000 or more"],
+    ["<$25k", "$25k to $100k", ">$1M"],
+    ["AA", "Aa", "aa"],
     ["Adelie", "Chinstrap", "Gentoo"],
 ]
 
@@ -208,6 +220,8 @@ def test_ticked_options_are_not_decimals(values, levels):
         ([f"{age} k" for age in AGES] + ["45000"], "mixes numbers in 'k' with plain numbers"),
         ([f"{age}000" for age in AGES] + ["50 k"], "should hold numbers, but has '50 k'"),
         ([f"{age} kg" for age in AGES] + ["154 lb"], "mixes the units 'kg', 'lb'"),
+        ([str(age) for age in AGES] + ["<0.5"] * 200, "should hold numbers, but has '<0.5'"),
+        (["698", "2.909", "950", "1.250"], "may separate decimals or thousands"),
         ([str(score) for score in SCORES] + ["#DIV/0!"], "has '#DIV/0!'"),
     ],
 )
@@ -328,3 +342,18 @@ def test_an_accountants_minus_and_a_grade():
 
 def test_a_model_of_halves_reads_a_decimal_comma():
     assert prepare(beside_x([0.5, 1.5, 2.5] * 9)).schema.encode(beside_x(["1,5", "2,5"]))[1].tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "kind"),
+    [
+        ("I share my email address", SCORES, "categorical"),
+        ("final_weight", 70 + 9 * np.cos(np.arange(N)), "normal"),
+        ("amountpaid", AGES * 1013, "normal"),
+        ("v", [f"{age / 2:g}".replace(".", ",") for age in AGES % 20], "normal"),
+        ("v", [f"{age}mmHg" for age in AGES], "normal"),
+        ("v", ["1080", "2K", "4K", "8K"] * 9, "categorical"),
+    ],
+)
+def test_real_variables_that_look_like_something_else(name, values, kind):
+    assert column(values, name).type == kind
