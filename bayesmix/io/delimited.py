@@ -15,6 +15,7 @@ from clevercsv import Detector
 from bayesmix.errors import DataError
 from bayesmix.io.contents import Contents, Options, windows_1252_notes
 from bayesmix.io.grid import find_table
+from bayesmix.table.numbers import PLAIN
 
 OPTIONS = ("header", "names", "footer", "separator", "decimal", "encoding")
 
@@ -61,8 +62,14 @@ def _rows(lines: list[str], separator: str, width: int) -> Iterator[list[str]]:
     Programs that write tabs seldom quote, so there such a mark is part of its cell.
     """
 
-    def is_whole_row(line: str) -> bool:
-        return line.count(separator) + 1 >= width > 1
+    def are_whole_rows(joined: list[str]) -> bool:
+        """Whether lines have the table's width and, unless tabs part them, a number in the same place."""
+        rows = [line.rstrip("\r\n").split(separator) for line in joined if line.strip()]
+        if width == 1 or any(len(row) != width for row in rows):
+            return False
+        return separator == "\t" or any(
+            all(re.fullmatch(PLAIN, cell) for cell in cells) for cells in zip(*rows, strict=True)
+        )
 
     done = 0
     while done < len(lines):
@@ -71,7 +78,7 @@ def _rows(lines: list[str], separator: str, width: int) -> Iterator[list[str]]:
         try:
             for row in reader:
                 end = start + reader.line_num
-                if end > done + 1 and all(map(is_whole_row, filter(str.strip, lines[done:end]))):
+                if end > done + 1 and are_whole_rows(lines[done:end]):
                     raise csv.Error(f"it would join lines {done + 1} to {end}")
                 yield row
                 done = end
@@ -88,7 +95,7 @@ def _padded(rows: tuple[list[str], ...]) -> pd.DataFrame:
 
 def read(path: Path, options: Options) -> Contents:
     text, notes = _text(path, options.encoding)
-    text, separator = text.removeprefix("\ufeff"), options.separator
+    text, separator = text.removeprefix("\ufeff").replace("\n\ufeff", "\n"), options.separator
     if hint := re.match(r'"?sep=(.)"?(?=[\r\n])', text):  # Excel's convention
         separator, text = separator or hint[1], text[hint.end() :]
     lines = io.StringIO(text, newline="").readlines()

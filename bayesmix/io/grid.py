@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Hashable, Iterable
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from bayesmix.errors import DataError, listing
 from bayesmix.io.contents import Contents, Options
-from bayesmix.io.footer import find_footer
+from bayesmix.io.footer import find_footer, subtotal_notes
 from bayesmix.io.header import Head, Header, find_header
 from bayesmix.table import numbers
 from bayesmix.table.numbers import Marks
@@ -64,22 +65,29 @@ def _marks(body: pd.DataFrame, decimal: str | None, separator: str | None) -> Ma
     cells = cells[[isinstance(cell, str) and cell != "" for cell in cells]].astype(str).str.strip()
     cells = cells[(numbers.is_number(cells).groupby(level=0).transform("mean") > 0.5).to_numpy()]
     with_commas = [] if separator == ";" else cells.index[cells.str.contains(",")].unique()
-    lists = [position for position in with_commas if numbers.is_option_list(pa.array(cells.loc[[position]]), custom)]
+    has_points = separator == "," and "." in numbers.marks_shown(cells.reset_index(drop=True))
+    assumed = Marks(".", "the file") if has_points else custom
+    lists = [position for position in with_commas if numbers.is_option_list(pa.array(cells.loc[[position]]), assumed)]
     shown = numbers.marks_shown(cells.drop(lists).reset_index(drop=True))
-    if separator == "," and "." in shown:
-        return Marks(".", "the file")
-    return Marks(shown.pop(), "the file") if len(shown) == 1 else custom
+    return Marks(shown.pop(), "the file") if len(shown) == 1 else Marks(doubts_point=True) if shown else custom
 
 
-def _header(text: pd.DataFrame, given: tuple[int, ...] | None) -> tuple[Header, pd.Index, pd.Index]:
-    """The header, the numbers of its rows, and those of the titles above it."""
+def _header(
+    text: pd.DataFrame, given: tuple[int, ...] | None, merged: list[Range]
+) -> tuple[Header, pd.Index, list[str]]:
+    """The header, the numbers of its rows, and a note if the row under it may belong to it."""
     if empty := [row for row in given or () if row not in text.index]:
         raise DataError(f"Row {empty[0]} is empty, so it cannot be the `header`.")
     start = text.index.get_loc(given[0]) if given else 0
     head = Head(text.iloc[start : start + _HEAD])
     header = find_header(head, None if given is None else [head.cells.index.get_loc(row) for row in given])
-    rows = head.cells.index[header.rows]
-    return header, rows, text.index[text.index < min(rows, default=0)]
+    rows, after = head.cells.index[header.rows], max(header.rows, default=-1) + 1
+    if given is None and len(rows) == 1 and any(a == b == rows[0] and left < right for (a, left), (b, right) in merged):
+        return _header(text, (rows[0], head.cells.index[after]), merged)
+    if given is None and after < len(head.text) and head.is_odd(after):
+        odd = head.cells.index[after]
+        return header, rows, [f"No cell of row {odd} recurs. If it is not data, give the `header` as {rows[0]},{odd}."]
+    return header, rows, []
 
 
 def _header_again(body: pd.DataFrame, header: pd.DataFrame) -> list[int]:
@@ -118,15 +126,19 @@ def find_table(grid: pd.DataFrame, options: Options, separator: str | None, merg
     """The table in a grid indexed by row number. NaN is a cell that a row lacks. A workbook has no separator."""
     grid = _by_column(grid, _without_guards)
     text = _by_column(grid, lambda column: column.fillna("").astype(str).str.strip())
-    empty = _rows_where_all(text, lambda column: column.str.fullmatch(r"([-=_*:]{3,})?"))
+    empty = _rows_where_all(text, lambda column: column.str.fullmatch(r"([-=_:]{3,})?"))
     if len(text := text.drop(empty)) < (1 if options.header == () else 2):
         raise DataError("The file has no rows of data under a header.")
 
-    header, header_rows, titles = _header(text, options.header)
+    header, header_rows, notes = _header(text, options.header, merged := list(merged))
+    titles = text.index[text.index < min(header_rows, default=0)]
     asides = dict.fromkeys(titles, "a title") | dict.fromkeys(header_rows[1:], "a further header")
     body = text.loc[max(header_rows, default=0) + 1 :]
     asides |= dict.fromkeys(again := _header_again(body, text.loc[header_rows]), "the header again")
-    if (body := body.drop(again)).empty or len(body) <= (options.footer or 0):
+    named = np.flatnonzero([bool(name) for name in header.names])
+    across = [top for (top, left), (_, right) in merged if len(named) > 1 and left <= named[0] and right >= named[-1]]
+    asides |= dict.fromkeys(headings := [row for row in across if row in body.index], "a heading")
+    if (body := body.drop([*again, *headings])).empty or len(body) <= (options.footer or 0):
         raise DataError("The file has no rows of data under a header.")
     marks = _marks(grid.loc[body.index[:_SAMPLE_CELLS]], options.decimal, separator)
     if options.footer is None:
@@ -147,4 +159,5 @@ def find_table(grid: pd.DataFrame, options: Options, separator: str | None, merg
         name: Written(cells[j].fillna("").rename(name), marks, under_question=bool(header.under_question[j]))
         for name, j in zip(_names(header, used, options.names), used, strict=True)
     }
-    return Contents(columns, _notes(asides | footer, ((empty > rows[0]) & (empty < rows[-1])).sum()))
+    notes += subtotal_notes(body.iloc[: len(rows)]) if options.footer is None else []
+    return Contents(columns, _notes(asides | footer, ((empty > rows[0]) & (empty < rows[-1])).sum()) + notes)

@@ -15,6 +15,12 @@ from bayesmix.table.numbers import is_number
 
 _IMPORT_ID = re.compile(r'\{"ImportId".*|QID\d+\S*')  # Qualtrics's third row
 _NO_SUBHEADING = ("", "Response", "Open-Ended Response")  # SurveyMonkey's second row, under a plain question
+_BLANKS = BLANKS | NUMERIC_BLANKS
+_NO_NUMBER = re.compile(r"[-<>]? ?\d.*|none|n\.?d\.?|bdl|<? ?lo[dq]|absent|pending|\.[a-z]|#.+")
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|.*[%°/$€£].*|[kcmµun]?[gmls]|mmhg|bpm|lbs?|in|ft|eur|usd|gbp|chf|(year|yr|month|day|hour|min|sec|point|unit)s?",
+    re.IGNORECASE,
+)
 _LEAST_ROWS = 5  # that show a column to be one of numbers
 
 
@@ -53,6 +59,26 @@ class Head:
         same, empty = self.text[row + 1 :] == self.text[row], ~self.filled[row + 1 :]
         return (same | empty).all(0) & same.any(0) & (empty.any(0) | (len(same) < _LEAST_ROWS)) & self.filled[row]
 
+    def worded(self, row: int) -> np.ndarray:
+        """Which of a row's cells are words that a column of numbers would not hold."""
+        cells = [cell.lower() for cell in self.text[row]]
+        return np.array(
+            [not (cell in _BLANKS or NO_ANSWER.fullmatch(cell) or _NO_NUMBER.fullmatch(cell)) for cell in cells]
+        )
+
+    def names_numbers(self, row: int) -> np.ndarray:
+        """Which of a row's cells are such words, above numbers. One more row of words may lie between."""
+        numbers = self.numeric[row + 1 :].sum(0)
+        blanks = np.isin(self.text[row + 1 :], [*_BLANKS, "NA", "N/A"]).sum(0)
+        return self.worded(row) & (numbers >= _LEAST_ROWS) & (numbers + blanks >= len(self.text) - row - 2)
+
+    def is_odd(self, row: int) -> bool:
+        """Whether no cell of a row recurs in a table of labels that otherwise do."""
+        below = self.text[row + 1 :]
+        if len(below) < 4 * _LEAST_ROWS or self.filled[row].sum() < 2 or self.like_data(row).any():
+            return False
+        return all(len(set(column)) <= len(below) / 4 for column in below.T)
+
     def like_data(self, row: int) -> np.ndarray:
         """Which of a row's cells are numbers, or recur in a different row below."""
         same = self.text[row + 1 :] == self.text[row]
@@ -74,20 +100,39 @@ def _has_subheadings(head: Head, row: int) -> bool:
     return not can_stand_alone or bool(head.is_tick_box(row + 1).any())
 
 
+def _either(head: Head, row: int, other: int) -> DataError:
+    first, second = head.cells.index[[row, other]]
+    return DataError(f"The names may be in row {first} or in row {second}. Give the number of their row as `header`.")
+
+
+def _after_titles(head: Head) -> int:
+    """The first row after comments, and after any block that an empty row parts from names over numbers."""
+    start = 0
+    while start + 2 < len(head.text) and head.text[start, 0].startswith("# ") and not head.like_data(start + 1).any():
+        start += 1
+    for row in map(int, np.flatnonzero(np.diff(head.cells.index[:10]) > 1) + 1):
+        spans = head.filled[row].sum() >= head.filled[:row].sum(1).max()
+        if row > start and spans and head.names_numbers(row).any() and not head.like_data(row).any():
+            return row
+    return start
+
+
 def _find_names(head: Head) -> int:
     """The first row that spans the table, unless a fuller row of names follows it."""
-    widths = head.filled.sum(1)
+    widths = head.filled.sum(1) * (np.arange(len(head.text)) >= (start := _after_titles(head)))
     row, fullest = int(np.flatnonzero(widths > widths.max() / 2)[0]), int(widths.argmax())
-    for above in range(min(row + 1, 10)):
+    for above in range(start, min(row + 1, start + 10)):
         if _has_subheadings(head, above):
             return above
     is_narrow = widths[row] + (not head.filled[row, 0]) < widths[fullest]
     if is_narrow and fullest < len(widths) - 1 and not head.like_data(fullest).any():
+        stands_apart = head.cells.index[fullest] - head.cells.index[fullest - 1] > 1
+        if not (stands_apart or head.names_numbers(fullest).any()):
+            raise _either(head, row, fullest)
         row = fullest
     steps = np.diff(pd.to_numeric(head.text[row][head.numeric[row]], errors="coerce"))
     counts_up = len(steps) > 1 and (steps == 1).all()  # numbered columns and years make a header too
-    rest_counts_up = counts_up and head.like_data(row).all() and (head.text[row + 1 :] == head.text[row]).any(0).all()
-    if head.like_data(row).sum() > widths[row] / 2 and (rest_counts_up or not counts_up):
+    if head.like_data(row).sum() > widths[row] / 2 and not counts_up:
         raise DataError(
             f"Row {head.cells.index[row]} looks like data, not column names: {listing(head.text[row])}. If these are "
             "the names, give its number as `header`. If the file has none, give 0 as the `header`, and the `names`."
@@ -117,21 +162,25 @@ def _is_further_header(head: Head, row: int, names: list[str], ask: bool) -> boo
         re.search(r"\d", cell) and shape_of(cell) == shape_of(last) for cell, last in zip(cells, below[-1], strict=True)
     ):
         return False
-    no_evidence = BLANKS | NUMERIC_BLANKS | {"none"}
-    worded = np.array(
-        [not (c.lower() in no_evidence or NO_ANSWER.fullmatch(c.lower()) or re.match(r"[<>]? ?\d", c)) for c in cells]
-    )
-    numbers = head.numeric[row + 1 :].sum(0)
-    blanks = np.isin(below, [*no_evidence, "NA", "N/A"]).sum(0)
-    of_numbers = (numbers >= _LEAST_ROWS) & (numbers + blanks >= len(below) - 1)
+    worded, over_numbers = head.worded(row), head.names_numbers(row)
     asks = [
         cell.endswith("?") or (len(name) > 1 and name in cell.split()) for cell, name in zip(cells, names, strict=True)
     ]
-    if (worded & of_numbers).sum() >= 2 or sum(asks & worded) > max(len(cells) / 2, 1):
+    if sum(asks & worded) > max(len(cells) / 2, 1):
         return True
     words = np.vectorize(lambda cell: len(cell.split()))(head.text[row:])
+    if over_numbers.sum() >= 2:
+        stand_alone = not head.filled[row][~over_numbers].any() and len({*cells[over_numbers]}) > 1
+        if (
+            stand_alone
+            or any(_UNIT.fullmatch(cell) for cell in cells[over_numbers])
+            or words[0][over_numbers].max() > 2
+        ):
+            return True
     are_sentences = (words[0] >= 3) & (words[0] > np.median(words[1:], 0)) & worded
-    if ask and len(below) >= 2 * _LEAST_ROWS and are_sentences.sum() > max(0.8 * len(cells), 1):
+    if ask and (
+        over_numbers.sum() >= 2 or (len(below) >= 2 * _LEAST_ROWS and are_sentences.sum() > max(0.8 * len(cells), 1))
+    ):
         first, number = head.cells.index[row - 1], head.cells.index[row]
         raise DataError(
             f"Row {number} may hold the questions or an answer to them: {listing(cells, 3)}. Give the `header` as "

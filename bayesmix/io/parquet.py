@@ -18,7 +18,7 @@ def read(path: Path, options: Options) -> Contents:
     table = pq.read_table(path)
     frame = from_arrow(table)
     index = (table.schema.pandas_metadata or {}).get("index_columns", [])
-    for steps in (level for level in index if isinstance(level, dict) and level["name"] is not None):
+    for steps in (level for level in index if isinstance(level, dict) and level["name"] not in (None, *frame)):
         frame.insert(0, steps["name"], range(steps["start"], steps["stop"], steps["step"]))
     frame.index += 1
     columns: dict[Hashable, Written] = {}

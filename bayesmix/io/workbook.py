@@ -2,9 +2,10 @@
 
 import re
 import warnings
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
+from typing import cast
 
 import pandas as pd
 from python_calamine import CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
@@ -16,7 +17,7 @@ from bayesmix.table.source import Percentage
 
 OPTIONS = ("header", "names", "footer", "sheet", "decimal")
 
-_FORMAT_ROWS = 200  # rows whose number formats speak for their columns
+_FORMAT_ROWS = 200  # formats are slow to read, so a sheet with no percentage in this many rows is taken to have none
 
 
 def _choose_sheet(book: CalamineWorkbook, path: Path, wanted: str | None) -> tuple[CalamineSheet, list[str]]:
@@ -41,32 +42,29 @@ def _choose_sheet(book: CalamineWorkbook, path: Path, wanted: str | None) -> tup
     return sheets[tables[0]], [f"Read the sheet {tables[0]!r}, and not {listing(others)}."] if others else []
 
 
-def _percent_columns(path: Path, sheet: str) -> list[int]:
-    """The columns in which most numbers are shown as percentages. Only Excel's XML formats say."""
+def _percent_cells(path: Path, sheet: str) -> Iterator[tuple[int, int]]:
+    """The row and column, from 0, of each number that is shown as a percentage. Only Excel's XML formats say."""
     if path.suffix.casefold() not in (".xlsx", ".xlsm"):
-        return []
+        return
     from openpyxl import load_workbook
 
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):  # of features that it would not save
         cells = load_workbook(file, read_only=True, data_only=True, keep_links=False)[sheet]
         cells.reset_dimensions()  # some programs state them wrongly
-        numbers = [
-            cell for row in islice(cells.iter_rows(), _FORMAT_ROWS) for cell in row if type(cell.value) in (int, float)
-        ]
-        formats = pd.Series([cell.number_format for cell in numbers], [cell.column - 1 for cell in numbers], object)
-    is_percent = formats.map(lambda form: "%" in re.sub(r'"[^"]*"|\\.', "", form)).astype(float)
-    shares = is_percent.groupby(level=0).mean()
-    return shares.index[shares > 0.5].tolist()
+        found = False
+        for number, row in enumerate(cells.iter_rows()):
+            if number > _FORMAT_ROWS and not found:
+                return
+            for cell in row:
+                if type(cell.value) in (int, float) and "%" in re.sub(r'"[^"]*"|\\.', "", cell.number_format):
+                    found = True
+                    yield cell.row - 1, cell.column - 1
 
 
 def _plain(cell: object) -> object:
     if isinstance(cell, CellError):
         return cell.value
-    return int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53 else cell
-
-
-def _as_percentage(cell: object) -> object:
-    return Percentage(f"{100 * cell:.12g}") if isinstance(cell, int | float) else cell
+    return int(cell) if type(cell) is float and cell.is_integer() and abs(cell) < 2**53 else cell
 
 
 def _narrowed(cells: pd.Series) -> pd.Series:
@@ -82,11 +80,12 @@ def read(path: Path, options: Options) -> Contents:
         sheet, notes = _choose_sheet(book, path, options.sheet)
         rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
         merged = [] if path.suffix.casefold() == ".ods" else sheet.merged_cell_ranges
+    for row, column in list(_percent_cells(path, sheet.name)):
+        rows[row][column] = Percentage(f"{100 * cast(float, rows[row][column]):.12g}")
     grid = pd.DataFrame([[_plain(cell) for cell in row] for row in rows], range(1, len(rows) + 1), dtype=object)
-    for position in _percent_columns(path, sheet.name):
-        grid[position] = pd.Series([_as_percentage(cell) for cell in grid[position]], grid.index, object)
-    table = find_table(
-        grid, options, None, [((top + 1, left), (end + 1, right)) for (top, left), (end, right) in merged]
-    )
+    try:
+        table = find_table(grid, options, None, [((a + 1, left), (b + 1, right)) for (a, left), (b, right) in merged])
+    except DataError as error:
+        raise DataError(" ".join([str(error), *notes])) from None
     columns = {name: replace(column, cells=_narrowed(column.cells)) for name, column in table.columns.items()}
     return Contents(columns, notes + table.notes)

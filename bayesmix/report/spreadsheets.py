@@ -1,14 +1,17 @@
 """CSV files that a spreadsheet opens as what they are."""
 
 import re
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 
+from bayesmix.errors import DataError
 from bayesmix.fitting.result import Fit
+from bayesmix.table.cells import Cells
 from bayesmix.table.frames import numbered
-from bayesmix.table.numbers import is_number
-from bayesmix.table.source import as_written
+from bayesmix.table.numbers import is_number, marks_shown
+from bayesmix.table.source import Written, as_written
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 
@@ -46,6 +49,18 @@ def to_csv(table: pd.DataFrame, *, index: bool = True) -> str:
     return '"'.join(parts)
 
 
+def _unambiguous(column: Written) -> pd.Series:
+    """The cells as written, unless they are all like `5,791`, whose decimal comma only their own file could show."""
+    if column.marks.decimal != "," or column.cells.dtype != "str" or not column.cells.str.contains("[.,]").any():
+        return column.cells
+    with suppress(DataError):
+        if not marks_shown(pd.Series(column.cells.unique()).str.strip()) and (cells := Cells(column)).is_numeric:
+            return (
+                column.cells if cells.notation.unit else pd.Series(cells.parsed[0], column.cells.index, name=cells.name)
+            )
+    return column.cells
+
+
 def with_clusters(fit: Fit, frame: pd.DataFrame) -> pd.DataFrame:
     """The user's rows as their file had them, each followed by its cluster and its probabilities.
 
@@ -57,4 +72,4 @@ def with_clusters(fit: Fit, frame: pd.DataFrame) -> pd.DataFrame:
     while added.columns.isin(frame.columns).any():
         added = added.add_prefix("new_")
     rows = numbered(frame)
-    return pd.concat([*(as_written(rows, name).cells for name in rows), added.set_axis(rows.index)], axis=1)
+    return pd.concat([*(_unambiguous(as_written(rows, name)) for name in rows), added.set_axis(rows.index)], axis=1)

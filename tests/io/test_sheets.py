@@ -211,3 +211,75 @@ def test_a_percentage_is_the_same_number_as_in_text(book, tmp_path, read):
 def test_a_stored_number_keeps_its_value_among_decimal_commas(book, tmp_path):
     book.active["C3"], book.active["C4"] = "2,5", "3,75"
     assert saved(book, tmp_path)["x"][:3].tolist() == [1.234, 2.5, 3.75]
+
+
+@pytest.mark.parametrize(
+    ("content", "names", "rows"),
+    [
+        (f"Study,ABC\nDate,2024-01-01\n\nx,y\n{NUMBERS}", "xy", 30),
+        (f"Study ABC,Wave 2\n\nx,y\n{NUMBERS}", "xy", 30),
+        (f"# site: A, B\nx,y\n{NUMBERS}", "xy", 30),
+        (f"x,y\nkg,kg\n{NUMBERS}", "xy", 30),
+        (f"x,y\nBDL,BDL\n{NUMBERS}", "xy", 31),
+        (f"\ufeffx,y\n{NUMBERS}\ufeffx,y\n{NUMBERS}", "xy", 60),
+        ("1,2,3\n" + "1,2,3\n3,1,2\n2,2,3\n" * 9, "123", 27),
+        ("x,y\n" + "*,**\n***,****\n" * 9, "xy", 18),
+        ('x,y,z\n1,F,"Fine.\nBut parking, food, and cost."\n2,M,ok\n', "xyz", 2),
+        ('x\ty\tz\n1\tF\t"a\tb\nc"\n2\tM\tok\n', "xyz", 2),
+        *(
+            ("g,x\n" + "a,1\nb,2\n" * 15 + end, "gx", 30)
+            for end in (",45", "All,45", "Total (n=30),45", "Mean,1.5\nStd Dev,0.5")
+        ),
+    ],
+)
+def test_the_table_among_other_rows(read, content, names, rows):
+    frame = read(content)
+    assert (list(frame), len(frame)) == (list(names), rows)
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["g,x,y\nUpstream,dry,dry\n" + "a,1.5,2\nb,2.5,3\n" * 9, "q1,q2,\nmaybe,rarely,late\n" + "no,often,\n" * 9],
+)
+def test_a_first_row_that_may_be_names_is_asked_about(read, content):
+    with pytest.raises(bm.DataError, match="`header`"):
+        read(content)
+    assert len(read(content, header=1)) == content.count("\n") - 1
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [(f"a,b\nSmoking,Income\n{LABELS}", "No cell of row 2 recurs"), (f"a,b\n{LABELS}Subtotal,3\n{LABELS}", "Rows 32")],
+)
+def test_odd_rows_that_are_kept_get_a_note(read, content, words):
+    assert words in read(content).attrs["notes"][0]
+
+
+@pytest.mark.parametrize("form", ["3.1{:02}", "5,7{:02}", "{},5", "1.2{:02},25"])
+def test_written_clusters_read_back_as_the_same_numbers(read, tmp_path, form):
+    frame = read("a;b\n" + "".join(f"{form.format(row)};{row % 7},25\n" for row in range(40)), decimal=",")
+    bm.report.write(bm.select(frame, 2), tmp_path)
+    assert bm.read_table(tmp_path / "clusters.csv")[["a", "b"]].equals(frame)
+
+
+def test_an_answer_spelled_na_is_imputed_as_itself(read):
+    frame = read("region,code\n" + "NA,01\nEU,03\nNA,03\n,\n" * 9 + "EU,\n")
+    filled = bm.fit(frame, 1, levels={"region": ["NA"]}).impute()
+    assert (filled["region"][0], filled["code"].iloc[-1]) == ("NA", "03")
+
+
+def test_each_cell_has_its_own_percent_format(book, tmp_path):
+    for (cell,) in book.active["B2:B15"]:
+        cell.number_format = "0%"
+    with pytest.raises(bm.DataError, match="'share' mixes percentages"):
+        saved(book, tmp_path)
+
+
+def test_merged_headings(book, tmp_path):
+    sheet = book.active
+    sheet.insert_rows(2)
+    sheet["B2"], sheet["C2"], sheet["A12"] = 2019, 2020, "Wave two"
+    sheet.merge_cells("B1:C1")
+    sheet.merge_cells("A12:C12")
+    frame = saved(book, tmp_path)
+    assert (list(frame), len(frame), frame["site"].nunique()) == (["site", "share: 2019", "share: 2020"], 19, 2)
