@@ -50,14 +50,21 @@ def to_csv(table: pd.DataFrame, *, index: bool = True) -> str:
 
 
 def _unambiguous(column: Written) -> pd.Series:
-    """The cells as written, unless they are all like `5,791`, whose decimal comma only their own file could show."""
+    """The cells as written, unless they are all like `5,791`, whose decimal comma only their own file could show.
+
+    Those are written as 5.7910, which no reader can take for thousands.
+    """
     if column.marks.decimal != "," or column.cells.dtype != "str" or not column.cells.str.contains("[.,]").any():
         return column.cells
     with suppress(DataError):
-        if not marks_shown(pd.Series(column.cells.unique()).str.strip()) and (cells := Cells(column)).is_numeric:
-            return (
-                column.cells if cells.notation.unit else pd.Series(cells.parsed[0], column.cells.index, name=cells.name)
-            )
+        cells = Cells(column)
+        if (
+            not marks_shown(pd.Series(column.cells.unique()).str.strip())
+            and cells.is_numeric
+            and not cells.notation.unit
+        ):
+            numbers = pd.Series(cells.parsed[0], column.cells.index, name=cells.name)
+            return numbers.map("{:.4f}".format, na_action="ignore") if (numbers % 1 > 0).any() else numbers
     return column.cells
 
 

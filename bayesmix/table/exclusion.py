@@ -34,7 +34,7 @@ _PERSONAL = re.compile(
 _WEIGHT = "(weights?|wghts?|wgts?|wts?)"
 _SURVEY_WEIGHT = re.compile(
     rf".*\b(survey|sampling|design|population|poststrat\w*|raking|rake|replicate|probability|svy) ?{_WEIGHT}( \d+)?|"
-    rf"(an|psp|llcp|fnl|p) ?(weight|wght|wgt)|wt(int|mec|saf|ss|fa)\b.*|wtssall|w fs(tu|ch)wt|pwgtp|ipw"
+    rf"(an|psp|llcp|fnl|p) ?(weight|wght|wgt)|llcpwt|wt(int|mec|saf|ss|fa)\b.*|wtssall|w fs(tu|ch)wt|pwgtp|ipw"
 )
 # These could name a body's or a specimen's weight too.
 _SOME_WEIGHT = re.compile(

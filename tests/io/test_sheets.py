@@ -256,9 +256,10 @@ def test_odd_rows_that_are_kept_get_a_note(read, content, words):
 
 
 @pytest.mark.parametrize("form", ["3.1{:02}", "5,7{:02}", "{},5", "1.2{:02},25"])
-def test_written_clusters_read_back_as_the_same_numbers(read, tmp_path, form):
+@pytest.mark.parametrize("k", [1, 2])
+def test_written_clusters_read_back_as_the_same_numbers(read, tmp_path, form, k):
     frame = read("a;b\n" + "".join(f"{form.format(row)};{row % 7},25\n" for row in range(40)), decimal=",")
-    bm.report.write(bm.select(frame, 2), tmp_path)
+    bm.report.write(bm.select(frame, k), tmp_path)
     assert bm.read_table(tmp_path / "clusters.csv")[["a", "b"]].equals(frame)
 
 
