@@ -3,10 +3,10 @@ from . import plot as plot
 from . import report as report
 from . import study as study
 from .cache import keep_compiled_code as keep_compiled_code
-from .checks.prediction import loo as loo
-from .checks.predictive import predictive_checks as predictive_checks
-from .checks.verdict import CrossCheck as CrossCheck
-from .checks.verdict import cross_check as cross_check
+from .choosing_k.cross_check import CrossCheck as CrossCheck
+from .choosing_k.cross_check import cross_check as cross_check
+from .choosing_k.loo import loo as loo
+from .diagnostics.predictive import predictive_checks as predictive_checks
 from .errors import DataError as DataError
 from .families.prior import Prior as Prior
 from .fitting.counting import PosteriorK as PosteriorK
@@ -21,13 +21,13 @@ from .fitting.selection import Selection as Selection
 
 __version__: str
 from .calibration import calibrate as calibrate
-from .checks.external import three_step as three_step
-from .checks.information import standard_errors as standard_errors
-from .checks.local_fit import residuals as residuals
-from .checks.quality import classification as classification
-from .checks.quality import separation as separation
-from .checks.ratio_test import blrt as blrt
-from .checks.structures import compare as compare
+from .choosing_k.blrt import blrt as blrt
+from .choosing_k.compare import compare as compare
+from .diagnostics.quality import classification as classification
+from .diagnostics.quality import separation as separation
+from .diagnostics.residuals import residuals as residuals
 from .estimator import MixedMixture as MixedMixture
 from .fitting.storage.loading import load as load
 from .io.reading import read_table as read_table
+from .stepwise.three_step import three_step as three_step
+from .uncertainty.information import standard_errors as standard_errors

@@ -25,7 +25,7 @@ def predict(
 ) -> None:
     """Give new rows their cluster and its probabilities."""
     bm.keep_compiled_code()
-    from bayesmix.checks.quality import unusual_rows
+    from bayesmix.diagnostics.quality import unusual_rows
     from bayesmix.report.spreadsheets import to_csv, with_clusters
 
     if out is not None:

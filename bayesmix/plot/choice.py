@@ -14,7 +14,7 @@ from bayesmix.plot.canvas import BLUE, GREY, ORANGE, SKY, panels, series_style
 
 if TYPE_CHECKING:
     from bayesmix.calibration import Calibration
-    from bayesmix.checks.verdict import CrossCheck
+    from bayesmix.choosing_k.cross_check import CrossCheck
 
 
 def _over_k(axis: Axes, title: str) -> None:

@@ -15,10 +15,10 @@ from bayesmix.report.spreadsheets import to_csv, with_clusters
 
 if TYPE_CHECKING:
     from bayesmix.calibration import Calibration
-    from bayesmix.checks.external import ThreeStep
-    from bayesmix.checks.local_fit import Residuals
-    from bayesmix.checks.ratio_test import RatioTests
-    from bayesmix.checks.verdict import CrossCheck
+    from bayesmix.choosing_k.blrt import RatioTests
+    from bayesmix.choosing_k.cross_check import CrossCheck
+    from bayesmix.diagnostics.residuals import Residuals
+    from bayesmix.stepwise.three_step import ThreeStep
 
 
 _FURTHER = {

@@ -12,7 +12,7 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from bayesmix import plot
-from bayesmix.checks.quality import classification, separation
+from bayesmix.diagnostics.quality import classification, separation
 from bayesmix.fitting.display import Block, as_html
 from bayesmix.fitting.selection import Selection, votes
 from bayesmix.report.analysis import Analysis

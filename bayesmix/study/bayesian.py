@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmix.checks.verdict import CrossCheck, cross_check
+from bayesmix.choosing_k.cross_check import CrossCheck, cross_check
 from bayesmix.errors import DataError
 from bayesmix.fitting.selection import Selection
 from bayesmix.study.results import Results

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from functools import lru_cache
 
-from bayesmix.checks.ratio_test import blrt
-from bayesmix.checks.rivals import Rival, best_rival
+from bayesmix.choosing_k.blrt import blrt
+from bayesmix.choosing_k.rivals import Rival, best_rival
 from bayesmix.fitting.selection import Selection
 
 

@@ -16,7 +16,7 @@ def test_blrt_stops_at_the_true_k(selection):
 
 
 def test_replicates_keep_the_missing_cells(make):
-    from bayesmix.checks.bootstrap import bootstrap
+    from bayesmix.fitting.bootstrap import bootstrap
 
     def missing_cells(rows, seed):
         yield from ()

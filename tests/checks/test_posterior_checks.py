@@ -6,9 +6,9 @@ import pytest
 from scipy import stats
 
 import bayesmix as bm
-from bayesmix.checks.discrepancies import association
-from bayesmix.checks.prediction import Loo
-from bayesmix.checks.rivals import best_rival
+from bayesmix.choosing_k.loo import Loo
+from bayesmix.choosing_k.rivals import best_rival
+from bayesmix.diagnostics.discrepancies import association
 from bayesmix.inference.psis import leave_one_out
 
 KS = range(1, 5)

@@ -7,17 +7,17 @@ from typing import Any
 
 import pandas as pd
 
-from bayesmix.checks.discrepancies import pairs_of
-from bayesmix.checks.posterior import Draws, short_run
-from bayesmix.checks.prediction import Loo, score_rows
-from bayesmix.checks.predictive import PredictiveChecks, check_draws, finding
-from bayesmix.checks.rivals import Rival, best_rival
+from bayesmix.choosing_k.loo import Loo, score_rows
+from bayesmix.choosing_k.rivals import Rival, best_rival
+from bayesmix.diagnostics.discrepancies import pairs_of
+from bayesmix.diagnostics.predictive import PredictiveChecks, check_draws, finding
 from bayesmix.errors import LIMITS, DataError, listing
 from bayesmix.families.prior import Prior
 from bayesmix.fitting.counting import PosteriorK, count_clusters
 from bayesmix.fitting.display import Block, Displayed
 from bayesmix.fitting.sampling import conjugate_rows, prior_of
 from bayesmix.fitting.selection import Selection, votes
+from bayesmix.fitting.short_runs import Draws, short_run
 from bayesmix.inference.runtime import in_threads
 from bayesmix.progress import progress_bar
 

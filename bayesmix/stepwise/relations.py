@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmix.checks.regression import Regression
-from bayesmix.checks.score_test import ScoreTests, rows_alike
-from bayesmix.checks.second_step import Assignment
-from bayesmix.checks.third_step import CategoricalOutcome, NumericOutcome
-from bayesmix.checks.wald import Estimate
 from bayesmix.errors import DataError, listing
 from bayesmix.families.arrays import Array
 from bayesmix.families.base import LEAST_COUNT
 from bayesmix.families.logit import Logit
 from bayesmix.families.separation import information
+from bayesmix.stepwise.regression import Regression
+from bayesmix.stepwise.score_test import ScoreTests, rows_alike
+from bayesmix.stepwise.second_step import Assignment
+from bayesmix.stepwise.third_step import CategoricalOutcome, NumericOutcome
 from bayesmix.table.columns import Reading, require_independent
+from bayesmix.uncertainty.wald import Estimate
 
 _FEW_ROWS = 10  # too few for a normal approximation
 _MANY_ROWS = 30  # in a cluster, from which the variance of an outcome's mean is as good as known

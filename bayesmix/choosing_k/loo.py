@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from bayesmix.checks.posterior import Draws, short_run
 from bayesmix.errors import check_whole
 from bayesmix.families.prior import Prior
 from bayesmix.fitting.display import Block, Displayed
 from bayesmix.fitting.selection import Selection
+from bayesmix.fitting.short_runs import Draws, short_run
 from bayesmix.inference.draws import pointwise
 from bayesmix.inference.psis import leave_one_out
 from bayesmix.inference.runtime import in_threads

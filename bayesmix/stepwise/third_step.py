@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesmix.checks.wald import jacobian
 from bayesmix.families.arrays import TINY, Array, softmax
+from bayesmix.uncertainty.wald import jacobian
 
 _MOST_STEPS = 5000
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesmix.checks.third_step import Relation
 from bayesmix.families import separation
 from bayesmix.families.arrays import Array, softmax
+from bayesmix.stepwise.third_step import Relation
 
 _MOST_STEPS = 200
 _FIRST_RADIUS = 2.0  # the longest step in any row's log-odds, which doubles while such steps succeed

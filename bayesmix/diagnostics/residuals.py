@@ -6,11 +6,17 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from bayesmix.checks.bootstrap import bootstrap, p_value
-from bayesmix.checks.discrepancies import association, pairs_of
-from bayesmix.checks.goodness import MOST_COMPLETIONS, count_completions, degrees_of_freedom, goodness, skipped_question
+from bayesmix.diagnostics.discrepancies import association, pairs_of
+from bayesmix.diagnostics.goodness import (
+    MOST_COMPLETIONS,
+    count_completions,
+    degrees_of_freedom,
+    goodness,
+    skipped_question,
+)
 from bayesmix.families.arrays import Array
 from bayesmix.families.mixture import Theta
+from bayesmix.fitting.bootstrap import bootstrap, p_value
 from bayesmix.fitting.display import Block, Displayed
 from bayesmix.fitting.estimation import with_rows
 from bayesmix.fitting.origin import Origin

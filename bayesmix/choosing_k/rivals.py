@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse.csgraph import minimum_spanning_tree
 
-from bayesmix.checks.discrepancies import association, pairs_of, residuals_of
+from bayesmix.diagnostics.discrepancies import association, pairs_of, residuals_of
 from bayesmix.families import FAMILIES
 from bayesmix.families.arrays import TINY, Array
 from bayesmix.fitting.result import Fit

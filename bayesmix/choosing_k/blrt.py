@@ -8,9 +8,9 @@ from itertools import count
 import numpy as np
 import pandas as pd
 
-from bayesmix.checks.bootstrap import bootstrap, p_value
 from bayesmix.errors import DataError, listing
 from bayesmix.families.arrays import Array
+from bayesmix.fitting.bootstrap import bootstrap, p_value
 from bayesmix.fitting.display import Block, Displayed
 from bayesmix.fitting.estimation import candidates
 from bayesmix.fitting.origin import Origin

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from bayesmix.checks.relations import relate_categorical_outcome, relate_covariates, relate_numeric_outcome
-from bayesmix.checks.second_step import Assignment
 from bayesmix.errors import DataError, listing
 from bayesmix.fitting.display import Block, Displayed
 from bayesmix.fitting.estimation import with_rows
 from bayesmix.fitting.origin import Origin
 from bayesmix.fitting.result import Fit
+from bayesmix.stepwise.relations import relate_categorical_outcome, relate_covariates, relate_numeric_outcome
+from bayesmix.stepwise.second_step import Assignment
 from bayesmix.table.columns import Reading, read_external
 from bayesmix.table.declarations import Declarations, Levels, Missing, Types
 from bayesmix.table.frames import as_list, numbered, require

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from bayesmix.checks.discrepancies import residuals_of
+from bayesmix.diagnostics.discrepancies import residuals_of
 from bayesmix.errors import listing
 from bayesmix.families.arrays import TINY
 from bayesmix.fitting.estimation import with_rows

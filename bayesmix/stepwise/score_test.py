@@ -11,10 +11,10 @@ import numpy as np
 from scipy.linalg import null_space
 from scipy.special import chdtrc
 
-from bayesmix.checks.regression import Regression
-from bayesmix.checks.wald import jacobian
 from bayesmix.families.arrays import Array, choose
 from bayesmix.families.separation import sum_over_rows
+from bayesmix.stepwise.regression import Regression
+from bayesmix.uncertainty.wald import jacobian
 
 _LEAST_SHARE = 0.2
 """If the other rows give less than this of the score's variance, the test is of the sparse rows alone."""

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import gammaincc
 
-from bayesmix.checks.discrepancies import association, pairs_of, residuals_of, shape
-from bayesmix.checks.posterior import Draws, short_run
+from bayesmix.diagnostics.discrepancies import association, pairs_of, residuals_of, shape
 from bayesmix.errors import check_whole
 from bayesmix.families.arrays import Array
 from bayesmix.families.mixture import Theta
@@ -16,6 +15,7 @@ from bayesmix.families.prior import Prior
 from bayesmix.fitting.display import Block, Displayed
 from bayesmix.fitting.estimation import with_rows
 from bayesmix.fitting.result import Fit
+from bayesmix.fitting.short_runs import Draws, short_run
 from bayesmix.inference.runtime import in_threads
 
 ALPHA = 0.05

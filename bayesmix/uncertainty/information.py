@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import qr
 
-from bayesmix.checks.wald import intervals
 from bayesmix.errors import DataError, check_limit
 from bayesmix.families.arrays import Array
 from bayesmix.families.base import LEAST_COUNT
@@ -18,6 +17,7 @@ from bayesmix.fitting.result import Fit
 from bayesmix.inference.derivatives import differentiate, free_entries, reported
 from bayesmix.inference.queue import complete
 from bayesmix.inference.search import SAME_OPTIMUM, polish
+from bayesmix.uncertainty.wald import intervals
 
 _MOST_GAIN = 0.5
 """A fit that is this far below its optimum may be a standard error away from it."""

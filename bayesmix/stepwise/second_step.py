@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import null_space
 
-from bayesmix.checks.information import curvature
-from bayesmix.checks.third_step import Relation
-from bayesmix.checks.wald import Estimate, jacobian
 from bayesmix.families.arrays import Array
 from bayesmix.fitting.result import Fit
+from bayesmix.stepwise.third_step import Relation
+from bayesmix.uncertainty.information import curvature
+from bayesmix.uncertainty.wald import Estimate, jacobian
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""How well a fit describes its table: residuals, predictive checks and the quality of classification."""

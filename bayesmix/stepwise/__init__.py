@@ -1,0 +1,1 @@
+"""Three-step analysis: relating the clusters to covariates and outcomes."""
