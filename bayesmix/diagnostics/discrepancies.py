@@ -11,8 +11,8 @@ import numpy as np
 
 from bayesmix.errors import check_limit
 from bayesmix.families.arrays import TINY, Array
-from bayesmix.families.mixture import Theta
 from bayesmix.fitting.result import Fit
+from bayesmix.model.mixture import Theta
 
 _LARGEST_RESIDUAL = 4.0  # one outlier should not decide a test of shape
 _SHRINKAGE = 20  # rows added to each cluster, so that a small one's noisy moments count for little

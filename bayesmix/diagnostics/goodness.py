@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from bayesmix.families.arrays import Array
-from bayesmix.families.mixture import Mixture, Theta
+from bayesmix.model.mixture import Mixture, Theta
 
 MOST_COMPLETIONS = 50_000
 """The most ways in all to fill the missing cells of a table's distinct rows, for the saturated model."""

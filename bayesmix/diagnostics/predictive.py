@@ -10,13 +10,13 @@ from scipy.special import gammaincc
 from bayesmix.diagnostics.discrepancies import association, pairs_of, residuals_of, shape
 from bayesmix.errors import check_whole
 from bayesmix.families.arrays import Array
-from bayesmix.families.mixture import Theta
 from bayesmix.families.prior import Prior
 from bayesmix.fitting.display import Block, Displayed
 from bayesmix.fitting.estimation import with_rows
 from bayesmix.fitting.result import Fit
 from bayesmix.fitting.short_runs import Draws, short_run
 from bayesmix.inference.runtime import in_threads
+from bayesmix.model.mixture import Theta
 
 ALPHA = 0.05
 """A check fails if its p-value, times the number of checks, is below this."""

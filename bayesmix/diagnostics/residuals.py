@@ -15,7 +15,6 @@ from bayesmix.diagnostics.goodness import (
     skipped_question,
 )
 from bayesmix.families.arrays import Array
-from bayesmix.families.mixture import Theta
 from bayesmix.fitting.bootstrap import bootstrap, p_value
 from bayesmix.fitting.display import Block, Displayed
 from bayesmix.fitting.estimation import with_rows
@@ -23,6 +22,7 @@ from bayesmix.fitting.origin import Origin
 from bayesmix.fitting.result import Fit
 from bayesmix.inference.queue import Task
 from bayesmix.inference.search import refit
+from bayesmix.model.mixture import Theta
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -9,8 +9,6 @@ import numpy as np
 
 from bayesmix.errors import LIMITS, DataError, check_limit, check_whole
 from bayesmix.families.arrays import entropy
-from bayesmix.families.logit import Logit
-from bayesmix.families.mixture import Theta
 from bayesmix.families.prior import Prior
 from bayesmix.fitting.criteria import Evidence, criterion_named
 from bayesmix.fitting.result import Fit
@@ -19,6 +17,8 @@ from bayesmix.fitting.settings import Settings, checked
 from bayesmix.inference.queue import Task, complete
 from bayesmix.inference.runtime import in_threads
 from bayesmix.inference.search import find_optima
+from bayesmix.model.logit import Logit
+from bayesmix.model.mixture import Theta
 from bayesmix.table.declarations import Levels, Missing, Types
 from bayesmix.table.frames import as_frame
 from bayesmix.table.prepare import Groups, TableOptions, prepare, reread

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.families.arrays import choose
-from bayesmix.families.mixture import Mixture, Theta
+from bayesmix.model.mixture import Mixture, Theta
 from bayesmix.table.frames import numbered, under_names
 from bayesmix.table.levels import key
 from bayesmix.table.schema import Column, Schema

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Unpack
 
 from bayesmix.errors import DataError
-from bayesmix.families.mixture import Theta
 from bayesmix.families.prior import Prior
 from bayesmix.fitting.estimation import candidates
 from bayesmix.fitting.result import Fit
 from bayesmix.inference.model import mixture_model
+from bayesmix.model.mixture import Theta
 from bayesmix.table.prepare import TableOptions, prepare
 
 

@@ -9,8 +9,6 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.errors import DataError, check_whole, listing
-from bayesmix.families.logit import Logit
-from bayesmix.families.mixture import FEW_ROWS, Mixture, Theta, as_sites
 from bayesmix.files import Location
 from bayesmix.fitting.criteria import CRITERIA, Evidence
 from bayesmix.fitting.display import Block, Displayed
@@ -20,6 +18,8 @@ from bayesmix.fitting.origin import Origin
 from bayesmix.fitting.settings import Settings
 from bayesmix.fitting.storage.writing import save
 from bayesmix.inference.search import Optimum
+from bayesmix.model.logit import Logit
+from bayesmix.model.mixture import FEW_ROWS, Mixture, Theta, as_sites
 from bayesmix.table.frames import as_frame
 from bayesmix.table.levels import as_level
 from bayesmix.table.prepare import reread

@@ -8,7 +8,6 @@ import jax
 import numpy as np
 
 from bayesmix.errors import DataError, check_whole
-from bayesmix.families.mixture import Theta, from_sites
 from bayesmix.families.prior import Prior
 from bayesmix.fitting.estimation import with_rows
 from bayesmix.fitting.result import Fit
@@ -17,6 +16,7 @@ from bayesmix.inference.blocks import spare_width
 from bayesmix.inference.draws import nuts_chain, relabel
 from bayesmix.inference.model import mixture_model
 from bayesmix.inference.runtime import in_threads
+from bayesmix.model.mixture import Theta, from_sites
 from bayesmix.table.rows import Table
 
 if TYPE_CHECKING:

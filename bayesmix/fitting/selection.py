@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.errors import DataError, listing
-from bayesmix.families.mixture import FEW_ROWS
 from bayesmix.fitting.criteria import CRITERIA, criterion_named
 from bayesmix.fitting.display import Block, Displayed
 from bayesmix.fitting.origin import Origin
 from bayesmix.fitting.result import Fit
+from bayesmix.model.mixture import FEW_ROWS
 from bayesmix.table.schema import Schema
 
 

@@ -6,12 +6,12 @@ import jax
 import numpy as np
 
 from bayesmix.families.arrays import Array
-from bayesmix.families.mixture import Theta, reorder
 from bayesmix.families.prior import Prior
 from bayesmix.fitting.result import Fit
 from bayesmix.fitting.sampling import chains_at, gibbs_kernel
 from bayesmix.inference import gibbs
 from bayesmix.inference.blocks import spare_width
+from bayesmix.model.mixture import Theta, reorder
 
 
 class Draws(NamedTuple):

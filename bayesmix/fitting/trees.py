@@ -8,10 +8,10 @@ import numpy as np
 import xarray as xr
 
 from bayesmix.families.arrays import Array
-from bayesmix.families.logit import Logit
-from bayesmix.families.mixture import Theta
 from bayesmix.fitting.result import Fit
 from bayesmix.inference.draws import pointwise
+from bayesmix.model.logit import Logit
+from bayesmix.model.mixture import Theta
 
 MOST_STORED = 25_000_000
 """By default the pointwise log-likelihood is stored if draws times rows is at most this, which is 200 MB."""

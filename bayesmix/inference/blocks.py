@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from bayesmix.families.arrays import Array
-from bayesmix.families.mixture import Mixture
 from bayesmix.inference.runtime import on_accelerator
+from bayesmix.model.mixture import Mixture
 
 LONG = 16_384
 """A table with more distinct rows than this is long: its passes, not its starts, decide the time."""

@@ -9,9 +9,9 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 
 from bayesmix.families.arrays import Array
-from bayesmix.families.logit import Logit
-from bayesmix.families.mixture import Mixture, Theta
 from bayesmix.inference.runtime import kernel
+from bayesmix.model.logit import Logit
+from bayesmix.model.mixture import Mixture, Theta
 
 _ROWS = 512
 

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from bayesmix.families.arrays import Array
-from bayesmix.families.mixture import Mixture, Theta, as_sites, reorder
 from bayesmix.inference.runtime import kernel
+from bayesmix.model.mixture import Mixture, Theta, as_sites, reorder
 
 _ROWS = 256
 

@@ -12,9 +12,9 @@ import jax
 import jax.numpy as jnp
 
 from bayesmix.families.arrays import TINY, Array
-from bayesmix.families.mixture import Mixture, Theta
 from bayesmix.families.prior import Prior
 from bayesmix.inference.blocks import Blocks, accumulate
+from bayesmix.model.mixture import Mixture, Theta
 
 _LEAST_SHRINK = 0.2  # momentum may not take a statistic nearer to zero than this share of its plain value
 _MOST_ROUNDING = 1e-2  # the error in a row's log-density at which float32 is given up

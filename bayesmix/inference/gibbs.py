@@ -13,11 +13,11 @@ from numpyro.infer.mcmc import MCMCKernel
 
 from bayesmix.families.arrays import Array, normalise, pytree
 from bayesmix.families.base import Noise
-from bayesmix.families.mixture import Mixture, Theta, as_sites
 from bayesmix.families.prior import Prior
 from bayesmix.inference.blocks import Blocks, Pass, accumulate
 from bayesmix.inference.runtime import kernel
 from bayesmix.inference.variates import gamma
+from bayesmix.model.mixture import Mixture, Theta, as_sites
 
 CHUNK = 250
 """The number of draws that one kernel call returns."""

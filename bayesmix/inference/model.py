@@ -9,8 +9,8 @@ import numpyro
 
 from bayesmix.families.arrays import Array
 from bayesmix.families.distributions import dist
-from bayesmix.families.mixture import Mixture, Theta
 from bayesmix.families.prior import Prior
+from bayesmix.model.mixture import Mixture, Theta
 
 
 class Rows(dist.Distribution):

@@ -8,12 +8,12 @@ import jax
 import numpy as np
 
 from bayesmix.families.arrays import Array
-from bayesmix.families.mixture import Mixture, Theta, reorder
 from bayesmix.families.prior import Prior
 from bayesmix.inference import starts as seeds
 from bayesmix.inference.blocks import LONG, Blocks, spare_width
 from bayesmix.inference.em import Ascent, Stop
 from bayesmix.inference.queue import Request, Task, join, take
+from bayesmix.model.mixture import Mixture, Theta, reorder
 
 MOST_PASSES = 10_000
 SAME_OPTIMUM = 0.01  # starts whose objectives differ by less have reached the same optimum

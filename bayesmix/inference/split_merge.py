@@ -12,9 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from bayesmix.families.arrays import Array
-from bayesmix.families.mixture import Mixture
 from bayesmix.inference.blocks import Blocks, Pass, accumulate
 from bayesmix.inference.starts import toward
+from bayesmix.model.mixture import Mixture
 
 _LAUNCH_STEPS = 8
 

@@ -12,9 +12,9 @@ import numpy as np
 from scipy.special import betaln, gammaln
 
 from bayesmix.families.arrays import Array, log_gamma_integral, pytree
-from bayesmix.families.mixture import Theta
 from bayesmix.inference.gibbs import Gibbs, State
 from bayesmix.inference.split_merge import split_or_merge
+from bayesmix.model.mixture import Theta
 
 CONCENTRATION = 1.0
 """Of the proportions' Dirichlet prior. At 4, a surplus cluster is so slow to empty that chains stick."""

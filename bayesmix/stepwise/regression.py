@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesmix.families import separation
 from bayesmix.families.arrays import Array, softmax
+from bayesmix.model import separation
 from bayesmix.stepwise.third_step import Relation
 
 _MOST_STEPS = 200

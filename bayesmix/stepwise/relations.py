@@ -12,8 +12,8 @@ import pandas as pd
 from bayesmix.errors import DataError, listing
 from bayesmix.families.arrays import Array
 from bayesmix.families.base import LEAST_COUNT
-from bayesmix.families.logit import Logit
-from bayesmix.families.separation import information
+from bayesmix.model.logit import Logit
+from bayesmix.model.separation import information
 from bayesmix.stepwise.regression import Regression
 from bayesmix.stepwise.score_test import ScoreTests, rows_alike
 from bayesmix.stepwise.second_step import Assignment

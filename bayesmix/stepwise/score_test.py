@@ -12,7 +12,7 @@ from scipy.linalg import null_space
 from scipy.special import chdtrc
 
 from bayesmix.families.arrays import Array, choose
-from bayesmix.families.separation import sum_over_rows
+from bayesmix.model.separation import sum_over_rows
 from bayesmix.stepwise.regression import Regression
 from bayesmix.uncertainty.wald import jacobian
 

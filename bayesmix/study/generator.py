@@ -15,10 +15,10 @@ from bayesmix.families.base import Family
 from bayesmix.families.categorical import Categorical
 from bayesmix.families.correlated import Correlated
 from bayesmix.families.hurdle import Hurdle
-from bayesmix.families.membership import Proportions
-from bayesmix.families.mixture import Mixture, Theta
 from bayesmix.families.normal import Normal
 from bayesmix.families.poisson import Poisson
+from bayesmix.model.membership import Proportions
+from bayesmix.model.mixture import Mixture, Theta
 from bayesmix.study.distortions import Distortion
 from bayesmix.table.schema import Column, Schema
 

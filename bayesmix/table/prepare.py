@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.errors import DataError, check_limit, listing
-from bayesmix.families.mixture import Mixture
+from bayesmix.model.mixture import Mixture
 from bayesmix.table.columns import Reading, read_external, read_modelled, require_independent
 from bayesmix.table.declarations import Declarations, Levels, Missing, Types, check_type
 from bayesmix.table.exclusion import reason_to_leave_out, survey_records

@@ -11,10 +11,10 @@ from bayesmix.errors import DataError, check_limit
 from bayesmix.families import FAMILIES
 from bayesmix.families.base import Family
 from bayesmix.families.correlated import Correlated
-from bayesmix.families.logit import Logit
-from bayesmix.families.membership import Proportions
-from bayesmix.families.mixture import Mixture
 from bayesmix.frozen import Frozen, freeze
+from bayesmix.model.logit import Logit
+from bayesmix.model.membership import Proportions
+from bayesmix.model.mixture import Mixture
 from bayesmix.table.repetition import copied_columns, repeated_rows
 from bayesmix.table.schema import Schema
 

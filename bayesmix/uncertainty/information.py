@@ -11,12 +11,12 @@ from scipy.linalg import qr
 from bayesmix.errors import DataError, check_limit
 from bayesmix.families.arrays import Array
 from bayesmix.families.base import LEAST_COUNT
-from bayesmix.families.logit import Logit
 from bayesmix.fitting.estimation import with_rows
 from bayesmix.fitting.result import Fit
 from bayesmix.inference.derivatives import differentiate, free_entries, reported
 from bayesmix.inference.queue import complete
 from bayesmix.inference.search import SAME_OPTIMUM, polish
+from bayesmix.model.logit import Logit
 from bayesmix.uncertainty.wald import intervals
 
 _MOST_GAIN = 0.5

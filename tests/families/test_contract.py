@@ -11,8 +11,8 @@ from scipy import stats
 
 import bayesmix as bm
 from bayesmix.families.base import Noise
-from bayesmix.families.mixture import as_sites
 from bayesmix.inference.variates import gamma
+from bayesmix.model.mixture import as_sites
 
 STRUCTURES = {
     "normal": {"n_normal": 2},

@@ -58,8 +58,8 @@ def test_the_default_converges_on_the_fits_labels(selection):
 
 
 def test_relabelling_undoes_any_order(selection):
-    from bayesmix.families.mixture import reorder
     from bayesmix.inference.draws import relabel
+    from bayesmix.model.mixture import reorder
 
     fit = selection[3]
     copies = jax.tree.map(lambda array: np.broadcast_to(array, (1, 3, *array.shape)), fit.theta)

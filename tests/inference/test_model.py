@@ -7,7 +7,7 @@ from numpyro.infer.autoguide import AutoDelta
 from numpyro.infer.util import log_density
 
 import bayesmix as bm
-from bayesmix.families.mixture import as_sites, from_sites
+from bayesmix.model.mixture import as_sites, from_sites
 
 
 @pytest.fixture(autouse=True)

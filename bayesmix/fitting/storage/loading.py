@@ -8,10 +8,10 @@ import msgspec
 import numpy as np
 
 from bayesmix.errors import DataError
-from bayesmix.families import FAMILIES, PARTS
+from bayesmix.families import FAMILIES
 from bayesmix.families.arrays import Parameters
 from bayesmix.families.base import Part
-from bayesmix.families.mixture import Mixture
+from bayesmix.families.correlated import Correlated
 from bayesmix.families.prior import Prior
 from bayesmix.files import Location
 from bayesmix.fitting.criteria import Evidence
@@ -20,8 +20,14 @@ from bayesmix.fitting.settings import Settings
 from bayesmix.fitting.storage import layout
 from bayesmix.fitting.storage.migrations import MIGRATIONS
 from bayesmix.inference.search import Optimum
+from bayesmix.model.logit import Logit
+from bayesmix.model.membership import Proportions
+from bayesmix.model.mixture import Mixture
 from bayesmix.table.numbers import Notation
 from bayesmix.table.schema import Column, Schema
+
+_PARTS: dict[str, type[Part]] = {**FAMILIES, "correlated": Correlated, "proportions": Proportions, "logit": Logit}
+"""Everything that a mixture can be made of, by its name in a saved model."""
 
 
 def load(path: Location) -> Fit:
@@ -92,7 +98,7 @@ def _part(block: layout.Block, schema: Schema, number: int) -> Part:
     positions = {column.name: position for position, column in enumerate(schema.stored)}
     columns = np.array([positions[name] for name in block.columns], int)
     levels = tuple(len(schema.stored[position].levels) for position in columns)
-    part = PARTS[block.type].restore(columns, _arrays(block.constants), levels, schema.variance == "equal", number)
+    part = _PARTS[block.type].restore(columns, _arrays(block.constants), levels, schema.variance == "equal", number)
     _require(
         all(schema.types[name] == part.kind for name in block.columns if name in schema.types), "a type has changed"
     )

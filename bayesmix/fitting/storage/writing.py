@@ -12,12 +12,12 @@ import bayesmix
 from bayesmix.errors import DataError
 from bayesmix.families.arrays import Array, Parameters
 from bayesmix.families.base import Part
-from bayesmix.families.mixture import Mixture
 from bayesmix.files import Location, write_text
 from bayesmix.fitting.criteria import Evidence
 from bayesmix.fitting.settings import Settings
 from bayesmix.fitting.storage import layout
 from bayesmix.inference.search import Optimum
+from bayesmix.model.mixture import Mixture
 from bayesmix.table.schema import Column, Schema
 
 

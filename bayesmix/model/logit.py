@@ -4,11 +4,11 @@ from typing import Self
 
 import numpy as np
 
-from bayesmix.families import separation
 from bayesmix.families.arrays import IMPOSSIBLE, Array, Parameters, namespace, normalise, pytree, softmax, static
 from bayesmix.families.base import Site
-from bayesmix.families.membership import Membership
 from bayesmix.families.prior import Prior
+from bayesmix.model import separation
+from bayesmix.model.membership import Membership
 
 _MOST_ROWS = 32_768
 _FAR = 5.0  # log-odds that show which way an infinite coefficient is going

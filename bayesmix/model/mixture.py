@@ -9,8 +9,8 @@ import numpy as np
 
 from bayesmix.families.arrays import IMPOSSIBLE, Array, Parameters, choose, namespace, pytree, softmax
 from bayesmix.families.base import LEAST_ROWS, Entry, Family, Part, Site
-from bayesmix.families.membership import Membership
 from bayesmix.families.prior import Prior
+from bayesmix.model.membership import Membership
 
 type Theta = dict[str, Parameters]
 """The parameters of every part, by the part's name."""
