@@ -15,11 +15,11 @@ from peers import timed, warm
 from tables import generated
 
 import bayesmix as bm
-from bayesmix.inference.draws import nuts_chain
-from bayesmix.inference.em import Stop
-from bayesmix.inference.gibbs import key_from
-from bayesmix.inference.queue import Request, complete
-from bayesmix.inference.search import Search
+from bayesmix.inference.em.ascent import Stop
+from bayesmix.inference.em.queue import Request, complete
+from bayesmix.inference.em.search import Search
+from bayesmix.inference.mcmc.draws import nuts_chain
+from bayesmix.inference.mcmc.gibbs import key_from
 from bayesmix.table.prepare import prepare
 
 

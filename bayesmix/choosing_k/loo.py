@@ -11,8 +11,8 @@ from bayesmix.families.prior import Prior
 from bayesmix.fitting.display import Block, Displayed
 from bayesmix.fitting.selection import Selection
 from bayesmix.fitting.short_runs import Draws, short_run
-from bayesmix.inference.draws import pointwise
-from bayesmix.inference.psis import leave_one_out
+from bayesmix.inference.mcmc.draws import pointwise
+from bayesmix.inference.mcmc.psis import leave_one_out
 from bayesmix.inference.runtime import in_threads
 
 _GOOD_PARETO_K = 0.7

@@ -7,7 +7,7 @@ import numpy as np
 from bayesmix.errors import check_whole
 from bayesmix.families.arrays import Array
 from bayesmix.fitting.result import Fit
-from bayesmix.inference.queue import Task, complete
+from bayesmix.inference.em.queue import Task, complete
 from bayesmix.progress import progress_bar
 from bayesmix.table.rows import merge_rows
 

@@ -10,10 +10,10 @@ from bayesmix.errors import DataError, check_limit, check_whole, listing
 from bayesmix.families.prior import Prior
 from bayesmix.fitting.display import Block, Displayed
 from bayesmix.fitting.sampling import conjugate_rows
-from bayesmix.inference import gibbs
 from bayesmix.inference.blocks import spare_width
-from bayesmix.inference.starts import random_centres
-from bayesmix.inference.telescoping import Telescoping, conditional_of_k
+from bayesmix.inference.em.starts import random_centres
+from bayesmix.inference.mcmc import gibbs
+from bayesmix.inference.mcmc.telescoping import Telescoping, conditional_of_k
 from bayesmix.table.prepare import TableOptions, prepare
 from bayesmix.table.rows import Table
 

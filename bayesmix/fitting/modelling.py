@@ -7,7 +7,7 @@ from bayesmix.errors import DataError
 from bayesmix.families.prior import Prior
 from bayesmix.fitting.estimation import candidates
 from bayesmix.fitting.result import Fit
-from bayesmix.inference.model import mixture_model
+from bayesmix.inference.numpyro_model import mixture_model
 from bayesmix.model.mixture import Theta
 from bayesmix.table.prepare import TableOptions, prepare
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from bayesmix.inference.search import SAME_OPTIMUM
+from bayesmix.inference.em.search import SAME_OPTIMUM
 
 
 class Origin(NamedTuple):

@@ -17,7 +17,7 @@ from bayesmix.fitting.imputation import impute
 from bayesmix.fitting.origin import Origin
 from bayesmix.fitting.settings import Settings
 from bayesmix.fitting.storage.writing import save
-from bayesmix.inference.search import Optimum
+from bayesmix.inference.em.search import Optimum
 from bayesmix.model.logit import Logit
 from bayesmix.model.mixture import FEW_ROWS, Mixture, Theta, as_sites
 from bayesmix.table.frames import as_frame

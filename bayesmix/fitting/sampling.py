@@ -11,10 +11,10 @@ from bayesmix.errors import DataError, check_whole
 from bayesmix.families.prior import Prior
 from bayesmix.fitting.estimation import with_rows
 from bayesmix.fitting.result import Fit
-from bayesmix.inference import gibbs
 from bayesmix.inference.blocks import spare_width
-from bayesmix.inference.draws import nuts_chain, relabel
-from bayesmix.inference.model import mixture_model
+from bayesmix.inference.mcmc import gibbs
+from bayesmix.inference.mcmc.draws import nuts_chain, relabel
+from bayesmix.inference.numpyro_model import mixture_model
 from bayesmix.inference.runtime import in_threads
 from bayesmix.model.mixture import Theta, from_sites
 from bayesmix.table.rows import Table

@@ -9,8 +9,8 @@ from bayesmix.families.arrays import Array
 from bayesmix.families.prior import Prior
 from bayesmix.fitting.result import Fit
 from bayesmix.fitting.sampling import chains_at, gibbs_kernel
-from bayesmix.inference import gibbs
 from bayesmix.inference.blocks import spare_width
+from bayesmix.inference.mcmc import gibbs
 from bayesmix.model.mixture import Theta, reorder
 
 

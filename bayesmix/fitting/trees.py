@@ -9,7 +9,7 @@ import xarray as xr
 
 from bayesmix.families.arrays import Array
 from bayesmix.fitting.result import Fit
-from bayesmix.inference.draws import pointwise
+from bayesmix.inference.mcmc.draws import pointwise
 from bayesmix.model.logit import Logit
 from bayesmix.model.mixture import Theta
 

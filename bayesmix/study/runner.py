@@ -18,7 +18,7 @@ from bayesmix.fitting.criteria import CRITERIA, criterion_named
 from bayesmix.fitting.estimation import candidates, sweep
 from bayesmix.fitting.selection import Selection
 from bayesmix.fitting.settings import Settings, checked
-from bayesmix.inference.queue import Task, complete
+from bayesmix.inference.em.queue import Task, complete
 from bayesmix.inference.runtime import on_accelerator
 from bayesmix.progress import progress_bar
 from bayesmix.study import fingerprints

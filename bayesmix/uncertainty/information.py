@@ -14,8 +14,8 @@ from bayesmix.families.base import LEAST_COUNT
 from bayesmix.fitting.estimation import with_rows
 from bayesmix.fitting.result import Fit
 from bayesmix.inference.derivatives import differentiate, free_entries, reported
-from bayesmix.inference.queue import complete
-from bayesmix.inference.search import SAME_OPTIMUM, polish
+from bayesmix.inference.em.queue import complete
+from bayesmix.inference.em.search import SAME_OPTIMUM, polish
 from bayesmix.model.logit import Logit
 from bayesmix.uncertainty.wald import intervals
 

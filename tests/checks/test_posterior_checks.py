@@ -9,7 +9,7 @@ import bayesmix as bm
 from bayesmix.choosing_k.loo import Loo
 from bayesmix.choosing_k.rivals import best_rival
 from bayesmix.diagnostics.discrepancies import association
-from bayesmix.inference.psis import leave_one_out
+from bayesmix.inference.mcmc.psis import leave_one_out
 
 KS = range(1, 5)
 

@@ -11,7 +11,7 @@ from scipy import stats
 
 import bayesmix as bm
 from bayesmix.families.base import Noise
-from bayesmix.inference.variates import gamma
+from bayesmix.inference.mcmc.variates import gamma
 from bayesmix.model.mixture import as_sites
 
 STRUCTURES = {

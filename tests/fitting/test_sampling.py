@@ -12,7 +12,7 @@ from numpyro.infer import MCMC
 from scipy import stats
 
 import bayesmix as bm
-from bayesmix.inference.variates import gamma
+from bayesmix.inference.mcmc.variates import gamma
 
 SAMPLE = ("chain", "draw")
 pytestmark = pytest.mark.filterwarnings("ignore:Estimated shape parameter")
@@ -58,7 +58,7 @@ def test_the_default_converges_on_the_fits_labels(selection):
 
 
 def test_relabelling_undoes_any_order(selection):
-    from bayesmix.inference.draws import relabel
+    from bayesmix.inference.mcmc.draws import relabel
     from bayesmix.model.mixture import reorder
 
     fit = selection[3]

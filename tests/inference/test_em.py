@@ -5,7 +5,7 @@ import pytest
 import bayesmix as bm
 from bayesmix.fitting.estimation import sweep
 from bayesmix.fitting.settings import Settings
-from bayesmix.inference.queue import complete
+from bayesmix.inference.em.queue import complete
 from bayesmix.table.prepare import prepare
 
 

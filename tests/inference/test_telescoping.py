@@ -10,7 +10,7 @@ from scipy import stats
 from scipy.special import factorial, gammaln, logsumexp
 
 import bayesmix as bm
-from bayesmix.inference import telescoping
+from bayesmix.inference.mcmc import telescoping
 from bayesmix.table.prepare import prepare
 
 DATA = pd.DataFrame({"x": [0.0, 0.4, 1.1, 6.0, 6.3, np.nan, 9.5], "c": list("aabbcca")})

@@ -19,7 +19,7 @@ from bayesmix.fitting.result import Fit
 from bayesmix.fitting.settings import Settings
 from bayesmix.fitting.storage import layout
 from bayesmix.fitting.storage.migrations import MIGRATIONS
-from bayesmix.inference.search import Optimum
+from bayesmix.inference.em.search import Optimum
 from bayesmix.model.logit import Logit
 from bayesmix.model.membership import Proportions
 from bayesmix.model.mixture import Mixture

@@ -16,7 +16,7 @@ from bayesmix.files import Location, write_text
 from bayesmix.fitting.criteria import Evidence
 from bayesmix.fitting.settings import Settings
 from bayesmix.fitting.storage import layout
-from bayesmix.inference.search import Optimum
+from bayesmix.inference.em.search import Optimum
 from bayesmix.model.mixture import Mixture
 from bayesmix.table.schema import Column, Schema
 

@@ -11,7 +11,7 @@ import numpy as np
 from bayesmix.families.arrays import Array
 from bayesmix.families.prior import Prior
 from bayesmix.inference.blocks import Blocks
-from bayesmix.inference.em import Ascent, Stop, ascend
+from bayesmix.inference.em.ascent import Ascent, Stop, ascend
 from bayesmix.inference.runtime import in_threads, kernel, on_accelerator, threads
 from bayesmix.model.mixture import Mixture
 

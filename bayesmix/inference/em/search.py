@@ -9,10 +9,10 @@ import numpy as np
 
 from bayesmix.families.arrays import Array
 from bayesmix.families.prior import Prior
-from bayesmix.inference import starts as seeds
 from bayesmix.inference.blocks import LONG, Blocks, spare_width
-from bayesmix.inference.em import Ascent, Stop
-from bayesmix.inference.queue import Request, Task, join, take
+from bayesmix.inference.em import starts as seeds
+from bayesmix.inference.em.ascent import Ascent, Stop
+from bayesmix.inference.em.queue import Request, Task, join, take
 from bayesmix.model.mixture import Mixture, Theta, reorder
 
 MOST_PASSES = 10_000

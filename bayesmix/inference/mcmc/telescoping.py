@@ -12,8 +12,8 @@ import numpy as np
 from scipy.special import betaln, gammaln
 
 from bayesmix.families.arrays import Array, log_gamma_integral, pytree
-from bayesmix.inference.gibbs import Gibbs, State
-from bayesmix.inference.split_merge import split_or_merge
+from bayesmix.inference.mcmc.gibbs import Gibbs, State
+from bayesmix.inference.mcmc.split_merge import split_or_merge
 from bayesmix.model.mixture import Theta
 
 CONCENTRATION = 1.0

@@ -15,8 +15,8 @@ from bayesmix.families.arrays import Array, normalise, pytree
 from bayesmix.families.base import Noise
 from bayesmix.families.prior import Prior
 from bayesmix.inference.blocks import Blocks, Pass, accumulate
+from bayesmix.inference.mcmc.variates import gamma
 from bayesmix.inference.runtime import kernel
-from bayesmix.inference.variates import gamma
 from bayesmix.model.mixture import Mixture, Theta, as_sites
 
 CHUNK = 250

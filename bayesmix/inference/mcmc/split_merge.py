@@ -13,7 +13,7 @@ import numpy as np
 
 from bayesmix.families.arrays import Array
 from bayesmix.inference.blocks import Blocks, Pass, accumulate
-from bayesmix.inference.starts import toward
+from bayesmix.inference.em.starts import toward
 from bayesmix.model.mixture import Mixture
 
 _LAUNCH_STEPS = 8

@@ -1,0 +1,1 @@
+"""Maximum likelihood and MAP: EM, its starts, and the search among them."""

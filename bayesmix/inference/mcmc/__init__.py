@@ -1,0 +1,1 @@
+"""The samplers, and what is done with their draws."""
