@@ -9,11 +9,11 @@ from .choosing_k.loo import loo as loo
 from .diagnostics.predictive import predictive_checks as predictive_checks
 from .errors import DataError as DataError
 from .families.prior import Prior as Prior
-from .fitting.counting import PosteriorK as PosteriorK
-from .fitting.counting import posterior_k as posterior_k
 from .fitting.estimation import fit as fit
 from .fitting.estimation import select as select
-from .fitting.modelling import numpyro_model as numpyro_model
+from .fitting.k_posterior import PosteriorK as PosteriorK
+from .fitting.k_posterior import posterior_k as posterior_k
+from .fitting.numpyro_api import numpyro_model as numpyro_model
 from .fitting.result import Fit as Fit
 from .fitting.sampling import gibbs_kernel as gibbs_kernel
 from .fitting.sampling import sample as sample

@@ -13,8 +13,8 @@ from bayesmix.diagnostics.discrepancies import pairs_of
 from bayesmix.diagnostics.predictive import PredictiveChecks, check_draws, finding
 from bayesmix.errors import LIMITS, DataError, listing
 from bayesmix.families.prior import Prior
-from bayesmix.fitting.counting import PosteriorK, count_clusters
 from bayesmix.fitting.display import Block, Displayed
+from bayesmix.fitting.k_posterior import PosteriorK, count_clusters
 from bayesmix.fitting.sampling import conjugate_rows, prior_of
 from bayesmix.fitting.selection import Selection, votes
 from bayesmix.fitting.short_runs import Draws, short_run

@@ -102,7 +102,7 @@ def _has_converged(r_hat: float, ess: float) -> bool:
 
 
 def _by_gibbs(fit: Fit, prior: Prior, chains: int, warmup: int, draws: int, thin: int | None, seed: int) -> Theta:
-    from bayesmix.fitting import trees
+    from bayesmix.fitting import datatree
 
     sampler, state = chains_at(gibbs_kernel(fit, prior=prior), fit.optimum.statistics, spare_width(fit.k), chains, seed)
     state, _ = gibbs.run(sampler, state, warmup)
@@ -110,7 +110,7 @@ def _by_gibbs(fit: Fit, prior: Prior, chains: int, warmup: int, draws: int, thin
     while True:
         state, raw = gibbs.run(sampler, state, draws, step)
         theta = relabel(fit.mixture, raw, state.active[0], fit.optimum.statistics)
-        if thin or step >= _MOST_THINNING or _has_converged(*(found := convergence(trees.posterior(fit, theta)))):
+        if thin or step >= _MOST_THINNING or _has_converged(*(found := convergence(datatree.posterior(fit, theta)))):
             return theta
         step = min(step * (4 if found[1] < _LEAST_ESS / 2 else 2), _MOST_THINNING)
 
@@ -159,7 +159,7 @@ def sample(
     """
     import xarray as xr
 
-    from bayesmix.fitting import trees
+    from bayesmix.fitting import datatree
 
     for name, value, least in (("chains", chains, 1), ("draws", draws, 4), ("warmup", warmup, 1), ("seed", seed, 0)):
         check_whole(name, value, least)
@@ -178,17 +178,17 @@ def sample(
         )
         sites, diverging = jax.tree.map(lambda *arrays: np.stack(arrays), *runs)
         theta = relabel(fit.mixture, from_sites(sites), np.ones(fit.k, bool), fit.optimum.statistics)
-        groups["sample_stats"], divergent = trees.sample_stats(diverging), int(diverging.sum())
+        groups["sample_stats"], divergent = datatree.sample_stats(diverging), int(diverging.sum())
     else:
         raise DataError(f"sampler must be 'gibbs' or 'nuts', not {sampler!r}.")
 
-    groups["posterior"] = trees.posterior(fit, theta)
+    groups["posterior"] = datatree.posterior(fit, theta)
     r_hat, ess = convergence(groups["posterior"])
     groups["posterior"].attrs |= {"sampler": sampler, "largest_r_hat": r_hat, "smallest_ess": ess}
     if complaints := _complaints(fit, chains, r_hat, ess, divergent):
         warnings.warn(" ".join(complaints), stacklevel=2)
-    if log_likelihood or (log_likelihood is None and chains * draws * len(repeats) <= trees.MOST_STORED):
-        groups["log_likelihood"] = trees.log_likelihood(fit, theta, repeats)
+    if log_likelihood or (log_likelihood is None and chains * draws * len(repeats) <= datatree.MOST_STORED):
+        groups["log_likelihood"] = datatree.log_likelihood(fit, theta, repeats)
     elif log_likelihood is None:
         warnings.warn(
             "The pointwise log-likelihood would take over 200 MB, and was not stored. `bm.loo` works without it. Pass "
@@ -196,5 +196,5 @@ def sample(
             stacklevel=2,
         )
     if predictive:
-        groups |= trees.predictive(fit, theta, repeats, seed)
+        groups |= datatree.predictive(fit, theta, repeats, seed)
     return xr.DataTree.from_dict(groups)

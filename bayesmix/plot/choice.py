@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from bayesmix.fitting.criteria import criterion_named
 from bayesmix.fitting.selection import Selection
-from bayesmix.plot.canvas import BLUE, GREY, ORANGE, SKY, panels, series_style
+from bayesmix.plot.style import BLUE, GREY, ORANGE, SKY, panels, series_style
 
 if TYPE_CHECKING:
     from bayesmix.calibration import Calibration

@@ -11,7 +11,7 @@ from bayesmix.families.arrays import TINY
 from bayesmix.fitting.estimation import with_rows
 from bayesmix.fitting.result import Fit
 from bayesmix.fitting.selection import Selection
-from bayesmix.plot.canvas import BLUE, GREY, ORANGE, heat, panels, plain
+from bayesmix.plot.style import BLUE, GREY, ORANGE, heat, panels, plain
 from bayesmix.table.levels import as_level
 
 _SHARES = ("probability", "share")

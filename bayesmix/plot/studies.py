@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from bayesmix.plot.canvas import BLUE, GREY, ORANGE, heat, panels, plain
+from bayesmix.plot.style import BLUE, GREY, ORANGE, heat, panels, plain
 from bayesmix.study import paper
 from bayesmix.study.results import Results
 

@@ -10,7 +10,7 @@ from bayesmix.plot.studies import against_paper
 from bayesmix.report.markdown import markdown
 from bayesmix.report.posteriors import posterior_checks, reanalysis
 from bayesmix.study import paper
-from bayesmix.study.comparison import cochran, mcnemar
+from bayesmix.study.paired_tests import cochran, mcnemar
 from bayesmix.study.results import Results
 
 _FIGURES = {"fit": "figure1_fit.png", "overfit": "figure2_overfit.png", "underfit": "figure3_underfit.png"}

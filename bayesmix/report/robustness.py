@@ -7,7 +7,7 @@ import pandas as pd
 from bayesmix.files import Location, staged
 from bayesmix.plot.studies import scenarios
 from bayesmix.report.markdown import markdown
-from bayesmix.study.comparison import mcnemar
+from bayesmix.study.paired_tests import mcnemar
 from bayesmix.study.results import Results
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from bayesmix.study.comparison import Friedman, cochran, friedman, mcnemar
+from bayesmix.study.paired_tests import Friedman, cochran, friedman, mcnemar
 from bayesmix.study.results import Results
 
 CRITERIA = ["BIC", "AIC", "AIC3", "AICc", "AICu", "CAIC", "CLC", "ICL-BIC", "NEC", "L", "AWE"]

@@ -11,8 +11,8 @@ import pandas as pd
 from bayesmix.errors import DataError
 from bayesmix.files import Location
 from bayesmix.fitting.display import Block, Displayed
+from bayesmix.study.checkpoint import Checkpoint, Record
 from bayesmix.study.design import OWN_COLUMNS, Design, identity
-from bayesmix.study.journal import Journal, Record
 from bayesmix.table.frames import as_list
 
 
@@ -114,8 +114,8 @@ class Results(Displayed):
 
 def load(folder: Location) -> Results:
     """The results saved in a study's folder, whether or not the study has ended."""
-    journal = Journal(Path(folder))
-    return Results.of(journal.settings(), journal.records())
+    checkpoint = Checkpoint(Path(folder))
+    return Results.of(checkpoint.settings(), checkpoint.records())
 
 
 def combine(studies: Mapping[str, Results], factor: str) -> Results:

@@ -22,9 +22,9 @@ from bayesmix.inference.em.queue import Task, complete
 from bayesmix.inference.runtime import on_accelerator
 from bayesmix.progress import progress_bar
 from bayesmix.study import fingerprints
+from bayesmix.study.checkpoint import Checkpoint, Record
 from bayesmix.study.design import OWN_COLUMNS, Cell, Design, generator_of, identity
-from bayesmix.study.journal import Journal, Record
-from bayesmix.study.pools import pool
+from bayesmix.study.executors import pool
 from bayesmix.study.results import Results, kept_apart
 from bayesmix.table.frames import as_list
 from bayesmix.table.prepare import TableOptions, prepare
@@ -160,10 +160,10 @@ def run(
         "k": protocol.ks,
         "options": sorted(options),
     } | asdict(search)
-    journal = None if out is None else Journal(Path(out))
-    if journal:
-        journal.begin(settings, protocol.code())
-    records = journal.records() if journal else []
+    checkpoint = None if out is None else Checkpoint(Path(out))
+    if checkpoint:
+        checkpoint.begin(settings, protocol.code())
+    records = checkpoint.records() if checkpoint else []
     finished = {
         identity(record["cell"], record["replication"]): record
         for record in records
@@ -175,11 +175,11 @@ def run(
     total = len(finished) + len(left)
     bar = progress_bar(progress, initial=len(finished), total=total, desc="Data sets", unit="", smoothing=0.05)
     with bar, place as running:
-        if journal and finished:  # code can also depend on files and the like, which no fingerprint sees
+        if checkpoint and finished:  # code can also depend on files and the like, which no fingerprint sees
             stored = list(finished.values())[-1]
             (again,) = running.submit(protocol, [(stored["cell"], stored["replication"])]).result()
             if not _agree(stored, again):
-                raise journal.refusal(
+                raise checkpoint.refusal(
                     f"with other settings or code: the data set {stored['cell']} now gives other results"
                 )
         futures = [running.submit(protocol, data_sets) for data_sets in batches]
@@ -187,14 +187,14 @@ def run(
             for future in as_completed(futures):
                 for record in future.result():
                     records.append(record)
-                    if journal:
-                        journal.add(record)
+                    if checkpoint:
+                        checkpoint.add(record)
                     bar.update()
         except BaseException:
             for future in futures if executor else ():
                 future.cancel()
             raise
         finally:
-            if journal:
-                journal.accept(protocol.code())
+            if checkpoint:
+                checkpoint.accept(protocol.code())
     return Results.of(settings, records)

@@ -172,7 +172,7 @@ def test_survey_weights_are_refused(table):
 
 
 def test_a_large_log_likelihood_is_stored_only_on_request(selection, monkeypatch):
-    monkeypatch.setattr("bayesmix.fitting.trees.MOST_STORED", 1000)
+    monkeypatch.setattr("bayesmix.fitting.datatree.MOST_STORED", 1000)
     with pytest.warns(UserWarning, match="log_likelihood=True"):
         assert "log_likelihood" not in quick(selection[3])
     assert "log_likelihood" in quick(selection[3], log_likelihood=True)

@@ -26,7 +26,7 @@ def _is_record(record: Any) -> bool:
 
 
 @dataclass(frozen=True)
-class Journal:
+class Checkpoint:
     folder: Path
 
     @property
