@@ -67,7 +67,7 @@ class Calibration(Displayed):
         }
         return pd.DataFrame(needed).astype("Int64")
 
-    def blocks(self) -> list[Block]:
+    def paragraphs(self) -> list[Block]:
         at_k, sizes = self._table.loc[self.k, self.n], self._table.loc[self.k].index.unique("n")
         shown = at_k[["rate", "lower", "upper", "mcse"]].join(self.rows_needed.astype("string").fillna(""))
         return [

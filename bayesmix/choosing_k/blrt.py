@@ -47,7 +47,7 @@ class RatioTests(Displayed):
         """Going up from the smallest K tested, the first that is not rejected or was not tested."""
         return next(k for k in count(min(self.observed)) if k not in self.observed or k in self._kept)
 
-    def blocks(self) -> list[Block]:
+    def paragraphs(self) -> list[Block]:
         rejected = [k for k in self.observed if k not in self._kept]
         findings = [
             f"{verb} K = {listing(ks, 50)}"

@@ -161,7 +161,7 @@ class CrossCheck(Displayed):
         table = pd.concat(columns, axis=1).sort_index().rename_axis("k").astype({"failed_checks": "Int64"})
         return table[table.index.isin(self.selection.fits) | (table["posterior"] >= 0.005)]
 
-    def blocks(self) -> list[Block]:
+    def paragraphs(self) -> list[Block]:
         shown = ["AIC3", "BIC", "ICL-BIC", "posterior", *self.other_priors, "elpd_diff", "dse"]
         return [self.verdict, self.reasons, self.table[shown], votes(self.choices)]
 

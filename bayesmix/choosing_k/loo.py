@@ -50,7 +50,7 @@ class Loo(Displayed):
         table = self.table
         return int(table.index[table["elpd_diff"] + table["dse"] >= 0][0])
 
-    def blocks(self) -> list[Block]:
+    def paragraphs(self) -> list[Block]:
         return [f"The smallest K that predicts within one standard error of the best is {self.k}.", self.table]
 
 

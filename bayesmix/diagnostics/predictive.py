@@ -50,7 +50,7 @@ class PredictiveChecks(Displayed):
     def findings(self) -> list[str]:
         return [finding(row.column, row.other) for row in self.failures.itertuples()]
 
-    def blocks(self) -> list[Block]:
+    def paragraphs(self) -> list[Block]:
         opening = f"At K = {self.k}, {len(self.failures)} of {len(self._table)} posterior predictive checks fail."
         return [opening, self._table.head(8).fillna(""), self.findings[:8]]
 

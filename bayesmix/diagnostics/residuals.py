@@ -47,7 +47,7 @@ class Residuals(Displayed):
         """
         return self._overall.copy()
 
-    def blocks(self) -> list[Block]:
+    def paragraphs(self) -> list[Block]:
         flagged = (self._pairs["adjusted_p_value"] <= 0.05).sum()
         opening = f"{flagged} of {len(self._pairs)} pairs of columns stay associated within clusters, at 5% overall."
         return [opening, self._pairs.head(10), self._overall, list(self.notes)]

@@ -128,7 +128,7 @@ class Family(Part):
         return namespace(values).zeros(values.shape[-1])
 
     @abstractmethod
-    def mode(self, statistics: Array, previous: Parameters, prior: Prior | None, active: Array) -> Parameters:
+    def m_step(self, statistics: Array, previous: Parameters, prior: Prior | None, active: Array) -> Parameters:
         """The M-step. `previous` supplies the hyperparameters, and is empty at a start."""
 
     @abstractmethod

@@ -49,7 +49,7 @@ class Categorical(Family):
         """The statistics as (..., clusters, columns, levels)."""
         return statistics.reshape(*statistics.shape[:-1], len(self.columns), self.levels)
 
-    def mode(self, statistics: Array, previous: Parameters, prior: Prior | None, active: Array) -> Parameters:
+    def m_step(self, statistics: Array, previous: Parameters, prior: Prior | None, active: Array) -> Parameters:
         return {"probabilities": normalise(self.counts(statistics) + (prior.levels - 1 if prior else 0))}
 
     def gamma_shapes(self, statistics: Array, prior: Prior, active: Array) -> Parameters:

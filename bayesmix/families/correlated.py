@@ -87,7 +87,7 @@ class Correlated(Normal):
         eigenvalues, axes = xp.linalg.eigh(covariance / _outer(unit, unit))
         return (axes / xp.maximum(eigenvalues, 1.0)[..., None, :]) @ axes.swapaxes(-1, -2) / _outer(unit, unit)
 
-    def mode(self, statistics: Array, previous: Parameters, prior: Prior | None, active: Array) -> Parameters:
+    def m_step(self, statistics: Array, previous: Parameters, prior: Prior | None, active: Array) -> Parameters:
         xp = namespace(statistics)
         if prior is None:
             rows, location, squares = self.update(statistics, TINY**2)

@@ -72,8 +72,8 @@ class Hurdle(Family):
         blocks = [self.gate.natural(parameters), self.rest.natural(parameters)]
         return namespace(*blocks).concatenate(blocks, -1)
 
-    def mode(self, statistics: Array, previous: Parameters, prior: Prior | None, active: Array) -> Parameters:
-        gate, rest = (half.mode(own, previous, prior, active) for half, own in self.halves(statistics))
+    def m_step(self, statistics: Array, previous: Parameters, prior: Prior | None, active: Array) -> Parameters:
+        gate, rest = (half.m_step(own, previous, prior, active) for half, own in self.halves(statistics))
         return gate | rest
 
     def gamma_shapes(self, statistics: Array, prior: Prior, active: Array) -> Parameters:

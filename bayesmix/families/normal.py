@@ -93,7 +93,7 @@ class Normal(Family):
         location = total / (rows + kappa)
         return rows, location, namespace(statistics).maximum(squares - total * location, 0.0)
 
-    def mode(self, statistics: Array, previous: Parameters, prior: Prior | None, active: Array) -> Parameters:
+    def m_step(self, statistics: Array, previous: Parameters, prior: Prior | None, active: Array) -> Parameters:
         xp = namespace(statistics)
         if prior is None:
             rows, location, squares = self.update(statistics, TINY**2)

@@ -63,7 +63,7 @@ class Poisson(Family):
         rows, total = namespace(statistics).split(statistics, 2, -1)
         return prior.count_shape + total, prior.count_shape / self.average + rows
 
-    def mode(self, statistics: Array, previous: Parameters, prior: Prior | None, active: Array) -> Parameters:
+    def m_step(self, statistics: Array, previous: Parameters, prior: Prior | None, active: Array) -> Parameters:
         # Maximum likelihood is the limit of a vanishing prior, which leaves an empty cluster at the average.
         shape, rate = self.update(statistics, prior or Prior(count_shape=TINY))
         return {"rate": namespace(shape).maximum(shape - (prior is not None), TINY) / rate}

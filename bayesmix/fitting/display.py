@@ -41,12 +41,12 @@ class Displayed(Frozen, ABC):
     """An immutable result that prints as a few paragraphs, tables and notes."""
 
     @abstractmethod
-    def blocks(self) -> list[Block]:
+    def paragraphs(self) -> list[Block]:
         """What is shown, in order."""
 
     def __repr__(self) -> str:
-        return "\n\n".join(as_text(block) for block in self.blocks() if len(block))
+        return "\n\n".join(as_text(block) for block in self.paragraphs() if len(block))
 
     def _repr_html_(self) -> str:
-        shown = "".join(as_html(block) for block in self.blocks() if len(block))
+        shown = "".join(as_html(block) for block in self.paragraphs() if len(block))
         return f'<div class="tex2jax_ignore mathjax_ignore">{shown}</div>'

@@ -90,7 +90,7 @@ def select(
         correlated=correlated,
         covariates=covariates,
     )
-    return complete([sweep(table, ks, settings, criterion)])[0]
+    return complete([fit_each_k(table, ks, settings, criterion)])[0]
 
 
 def fit(
@@ -145,7 +145,7 @@ def candidates(k: Iterable[int] | int) -> list[int]:
     return sorted({int(value) for value in ks})
 
 
-def sweep(table: Table, ks: list[int], settings: Settings, criterion: str = "BIC") -> Task[Selection]:
+def fit_each_k(table: Table, ks: list[int], settings: Settings, criterion: str = "BIC") -> Task[Selection]:
     """The work of `select` on a prepared table, as a task that can run beside others."""
     distinct = len(table.distinct[1])
     reason = f"The table has only {distinct} distinct rows, so it cannot have more than {distinct} clusters."

@@ -76,7 +76,7 @@ class PosteriorK(Displayed):
             )
         return notes
 
-    def blocks(self) -> list[Block]:
+    def paragraphs(self) -> list[Block]:
         table = pd.concat([self.probabilities, self.by_start], axis=1)
         return [
             f"The most probable number of clusters is {self.mode}, and the 95% credible set is "

@@ -251,7 +251,7 @@ class Fit(Displayed):
         """Write the model as JSON, for `bm.load`. The file holds none of the table's rows."""
         save(path, self.schema, self.mixture, self.optimum, self.evidence, self.settings, self.infinite)
 
-    def blocks(self) -> list[Block]:
+    def paragraphs(self) -> list[Block]:
         method = "maximum likelihood" if self.settings.prior is None else "MAP"
         share = self.proportions.to_frame(("share of rows", "")).T
         return [

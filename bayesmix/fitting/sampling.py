@@ -118,7 +118,7 @@ def _by_gibbs(fit: Fit, prior: Prior, chains: int, warmup: int, draws: int, thin
 def _inside(fit: Fit) -> Theta:
     """A point near the fit that is on no boundary, from which NUTS can start."""
     previous = {"membership": fit.theta["membership"]}
-    theta = fit.mixture.mode(
+    theta = fit.mixture.m_step(
         fit.optimum.statistics, previous, Prior(levels=2.0, count_shape=2.0), np.ones(fit.k, bool), fit.rows().distinct
     )
     return {part: own | {"spread": 2 * own["spread"]} if "spread" in own else own for part, own in theta.items()}

@@ -149,7 +149,7 @@ class Selection(Displayed):
         notes += [f"{name} is undefined. {self._why_undefined(name)}" for name in CRITERIA if name not in choices]
         return notes
 
-    def blocks(self) -> list[Block]:
+    def paragraphs(self) -> list[Block]:
         caution = "Agreement among criteria is not confidence: the cross-check tests the model's assumptions."
         kinds = pd.Series(self.schema.types)
         read = [f"{kind.capitalize()}: {listing(names.index, 12)}." for kind, names in kinds.groupby(kinds, sort=False)]

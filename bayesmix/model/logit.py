@@ -97,7 +97,7 @@ class Logit(Membership):
     def log_normaliser(self, parameters: Parameters, values: Array, active: Array) -> Array:
         return self.probabilities(parameters["coefficients"], self.features(values), active)[1]
 
-    def mode(
+    def m_step(
         self, statistics: Array, previous: Parameters, prior: Prior | None, active: Array, rows: tuple[Array, Array]
     ) -> Parameters:
         xp = namespace(statistics)

@@ -25,7 +25,7 @@ class Membership(Part):
         """What to subtract from `natural @ features` to get log-probabilities; broadcasts to (..., rows)."""
 
     @abstractmethod
-    def mode(
+    def m_step(
         self,
         statistics: Array,
         previous: Parameters,
@@ -63,7 +63,7 @@ class Proportions(Membership):
     def log_normaliser(self, parameters: Parameters, values: Array, active: Array) -> Array:
         return np.zeros(1)
 
-    def mode(
+    def m_step(
         self,
         statistics: Array,
         previous: Parameters,

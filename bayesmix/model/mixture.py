@@ -89,14 +89,14 @@ class Mixture:
         """The statistics of each part."""
         return namespace(statistics).split(statistics, np.cumsum([part.width for part in self.parts])[:-1], -1)
 
-    def mode(
+    def m_step(
         self, statistics: Array, previous: Theta, prior: Prior | None, active: Array, rows: tuple[Array, Array]
     ) -> Theta:
         """The M-step: the maximum likelihood, or with a prior the conjugate posterior's mode."""
         sizes, *blocks = self.split(statistics)
-        theta = {"membership": self.membership.mode(sizes, previous.get("membership", {}), prior, active, rows)}
+        theta = {"membership": self.membership.m_step(sizes, previous.get("membership", {}), prior, active, rows)}
         for family, block in zip(self.families, blocks, strict=True):
-            theta[family.name] = family.mode(block, previous.get(family.name, {}), prior, active)
+            theta[family.name] = family.m_step(block, previous.get(family.name, {}), prior, active)
         return theta
 
     def declare(self, site: Site, prior: Prior, active: Array) -> Theta:

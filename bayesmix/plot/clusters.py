@@ -11,7 +11,7 @@ from bayesmix.families.arrays import TINY
 from bayesmix.fitting.estimation import with_rows
 from bayesmix.fitting.result import Fit
 from bayesmix.fitting.selection import Selection
-from bayesmix.plot.style import BLUE, GREY, ORANGE, heat, panels, plain
+from bayesmix.plot.style import BLUE, GREY, ORANGE, panels, plain, shaded_table
 from bayesmix.table.levels import as_level
 
 _SHARES = ("probability", "share")
@@ -60,7 +60,7 @@ def profiles(fit: Fit, most: int = 100) -> Figure:
     shown = rows.loc[strength.nlargest(most).index.sort_values()]
     width = 0.07 * shown["label"].str.len().max() + 0.62 * fit.k + 0.5
     figure, (axis,) = panels(1, 1, (max(width, 5.0), 1.5 + 0.22 * len(shown)))
-    mesh = heat(axis, np.stack(shown["distances"]), np.array(shown["texts"].tolist()), "PuOr_r", (-2.5, 2.5))
+    mesh = shaded_table(axis, np.stack(shown["distances"]), np.array(shown["texts"].tolist()), "PuOr_r", (-2.5, 2.5))
     axis.set_xticks(range(fit.k), [f"{cluster}\n{share:.0%}" for cluster, share in fit.proportions.items()], fontsize=9)
     axis.set_yticks(range(len(shown)), shown["label"], fontsize=8.5)
     axis.set_title("Cluster, and its share of the rows", fontsize=9)

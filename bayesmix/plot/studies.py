@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from bayesmix.plot.style import BLUE, GREY, ORANGE, heat, panels, plain
+from bayesmix.plot.style import BLUE, GREY, ORANGE, panels, plain, shaded_table
 from bayesmix.study import paper
 from bayesmix.study.results import Results
 
@@ -66,7 +66,7 @@ def scenarios(results: Results, by: str, selectors: Sequence[str] | None = None)
     rates = results.rates(by)
     table = 100 * rates["rate"].unstack(sort=False)[list(selectors or results.overview().index)]
     figure, (axis,) = panels(1, 1, (3.2 + 0.56 * table.shape[1], 1.6 + 0.27 * len(table)))
-    heat(axis, table.to_numpy(), table.map("{:.0f}".format).to_numpy(), "Blues", (0, 115))
+    shaded_table(axis, table.to_numpy(), table.map("{:.0f}".format).to_numpy(), "Blues", (0, 115))
     axis.set_xticks(range(table.shape[1]), [plain(name, 20) for name in table], rotation=40, ha="left", fontsize=9)
     axis.set_yticks(range(len(table)), [plain(level) for level in table.index], fontsize=9)
     figure.supxlabel(

@@ -33,7 +33,7 @@ def panels(rows: int, columns: int, size: tuple[float, float], **options: Any) -
     return figure, axes
 
 
-def heat(axis: Axes, shades: np.ndarray, texts: np.ndarray, colours: str, limits: tuple[float, float]) -> Any:
+def shaded_table(axis: Axes, shades: np.ndarray, texts: np.ndarray, colours: str, limits: tuple[float, float]) -> Any:
     """A table of figures on a shaded ground, with its column labels on top."""
     rows, columns = shades.shape
     mesh = axis.pcolormesh(

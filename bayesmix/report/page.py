@@ -111,16 +111,16 @@ def _sections(analysis: Analysis) -> list[Section]:
         add(
             "Posterior checks",
             _figure(plot.cross_check(check), "The criteria, the posterior over K, and LOO."),
-            *check.blocks()[2:],
+            *check.paragraphs()[2:],
             *tables,
         )
     if analysis.blrt:
-        add("Bootstrap likelihood-ratio tests", *analysis.blrt.blocks())
+        add("Bootstrap likelihood-ratio tests", *analysis.blrt.paragraphs())
     if analysis.calibrate:
         figure = _figure(
             plot.calibration(analysis.calibrate), "Recovery of the chosen K as the table grows, with 90% intervals."
         )
-        add("Which criterion to trust here", *analysis.calibrate.blocks(), figure)
+        add("Which criterion to trust here", *analysis.calibrate.paragraphs(), figure)
     if analysis.compare is not None:
         add(
             "Other structures",
@@ -155,9 +155,9 @@ def _sections(analysis: Analysis) -> list[Section]:
             _folded("Every estimate", analysis.standard_errors),
         )
     if analysis.residuals:
-        add("Residuals", *analysis.residuals.blocks())
+        add("Residuals", *analysis.residuals.paragraphs())
     if analysis.three_step:
-        add("Covariates and outcomes", *analysis.three_step.blocks())
+        add("Covariates and outcomes", *analysis.three_step.paragraphs())
     read = fit.schema.to_frame()
     if analysis.three_step:
         external = analysis.three_step.columns

@@ -63,7 +63,7 @@ class ThreeStep(Displayed):
         """How each covariate and outcome was read."""
         return self._table("columns")
 
-    def blocks(self) -> list[Block]:
+    def paragraphs(self) -> list[Block]:
         overall = self.tests.xs("all", level="clusters").dropna(axis=1, how="all")
         titled = {
             "How the columns were read:": self.columns,

@@ -101,7 +101,7 @@ class Results(Displayed):
         shown = table if table["failed"].any() else table.drop(columns="failed")
         return 100 * shown.sort_values("fit", ascending=False, kind="stable")
 
-    def blocks(self) -> list[Block]:
+    def paragraphs(self) -> list[Block]:
         if not self.records:
             return ["No data set is finished yet."]
         errors = self.table["error"].dropna().unique()

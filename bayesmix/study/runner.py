@@ -15,7 +15,7 @@ from bayesmix.errors import DataError, check_whole
 from bayesmix.families.prior import Prior
 from bayesmix.files import Location
 from bayesmix.fitting.criteria import CRITERIA, criterion_named
-from bayesmix.fitting.estimation import candidates, sweep
+from bayesmix.fitting.estimation import candidates, fit_each_k
 from bayesmix.fitting.selection import Selection
 from bayesmix.fitting.settings import Settings, checked
 from bayesmix.inference.em.queue import Task, complete
@@ -48,7 +48,7 @@ class _Protocol:
         try:
             table = prepare(self.generate(rng, **cell), **self.options)
             search = Settings(self.search.prior, self.search.starts, self.search.tol, int(rng.integers(2**31)))
-            return (yield from sweep(table, self.ks, search))
+            return (yield from fit_each_k(table, self.ks, search))
         except Exception as error:  # a failed data set is a row, not the end of the study
             return error
 

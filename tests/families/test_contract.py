@@ -77,7 +77,7 @@ def test_missing_cells_count_for_nothing(case):
 
 def test_mode_recovers_the_parameters_and_maximises(case):
     family, parameters, _, _, statistics = case
-    mode = family.mode(statistics, {}, None, ACTIVE)
+    mode = family.m_step(statistics, {}, None, ACTIVE)
     np.testing.assert_allclose(family.profile(mode), family.profile(parameters), atol=0.1)
     flat, unflatten = ravel_pytree(jax.tree.map(np.ones_like, mode))
     for seed in range(10):
@@ -88,7 +88,7 @@ def test_mode_recovers_the_parameters_and_maximises(case):
 
 def test_free_entries_number_the_parameters(case):
     family, _, _, _, statistics = case
-    free = family.free(family.mode(statistics, {}, None, ACTIVE), statistics)
+    free = family.free(family.m_step(statistics, {}, None, ACTIVE), statistics)
     assert sum(mask.sum() for mask in free.values()) == family.n_parameters(2)
 
 

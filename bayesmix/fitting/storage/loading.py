@@ -109,7 +109,7 @@ def _check_parameters(fit: Fit) -> None:
     """The parameters must be valid, and shaped as an M-step on the stored statistics would shape them."""
     mixture, active, theta = fit.mixture, np.ones(fit.k, bool), fit.theta
     _require(fit.optimum.statistics.shape == (fit.k, mixture.width), "the columns or their levels have changed")
-    expected = mixture.mode(fit.optimum.statistics, {}, fit.settings.prior, active, (None, None))
+    expected = mixture.m_step(fit.optimum.statistics, {}, fit.settings.prior, active, (None, None))
     for part in mixture.parts:
         own = theta[part.name]
         shapes = [{name: array.shape for name, array in arrays.items()} for arrays in (own, expected[part.name])]

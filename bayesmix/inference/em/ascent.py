@@ -108,7 +108,7 @@ def _step(
     )
     point = plain + (age / (age + 1))[:, None, None] * (plain - slots.plain)
     point = jnp.where(point * plain <= _LEAST_SHRINK * plain**2, _LEAST_SHRINK * plain, point)
-    theta = mixture.mode(point, slots.theta, prior, active, blocks.rows)
+    theta = mixture.m_step(point, slots.theta, prior, active, blocks.rows)
 
     passes = slots.passes + 1
     reached = Ascent(slots.theta, active, statistics, objective, passes, converged, imprecise)

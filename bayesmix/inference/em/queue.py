@@ -50,21 +50,21 @@ def _capacity(request: Request) -> int:
     return int(np.clip(2**17 // request.starts.statistics[0].size, 64, 256))
 
 
-def _deal(request: Request, hands: int) -> list[Array]:
-    """Share the starts among at least `hands` queues. A start's result does not depend on its queue."""
+def _divide(request: Request, shares: int) -> list[Array]:
+    """Share the starts among at least `shares` queues. A start's result does not depend on its queue."""
     count = len(request.starts.active)
-    hands = max(hands, -(-count // _capacity(request)))
-    return [np.arange(hand, count, hands) for hand in range(hands)]
+    shares = max(shares, -(-count // _capacity(request)))
+    return [np.arange(share, count, shares) for share in range(shares)]
 
 
-def _arguments(request: Request, hand: Array) -> tuple[Any, ...]:
-    queue = take(request.starts, np.resize(hand, _capacity(request)))
-    return request.mixture, request.prior, request.blocks, queue, len(hand)
+def _arguments(request: Request, share: Array) -> tuple[Any, ...]:
+    queue = take(request.starts, np.resize(share, _capacity(request)))
+    return request.mixture, request.prior, request.blocks, queue, len(share)
 
 
-def _collect(hands: Sequence[Array], results: Sequence[Ascent]) -> Ascent:
-    used = [take(result, slice(len(hand))) for hand, result in zip(hands, results, strict=True)]
-    return take(join(used), np.argsort(np.concatenate(hands)))
+def _collect(shares: Sequence[Array], results: Sequence[Ascent]) -> Ascent:
+    used = [take(result, slice(len(share))) for share, result in zip(shares, results, strict=True)]
+    return take(join(used), np.argsort(np.concatenate(shares)))
 
 
 def _serve(request: Request, one_of_many: bool) -> Ascent:
@@ -72,17 +72,19 @@ def _serve(request: Request, one_of_many: bool) -> Ascent:
     # kernel wherever the work is long enough to repay compiling it.
     count, cores = len(request.starts.active), 1 if one_of_many else threads()
     slots = 4 if count < 32 and (one_of_many or request.blocks.is_long) else 16
-    hands = _deal(request, min(cores, -(-count // slots)))
-    return _collect(hands, in_threads(lambda h: _ascend(*_arguments(request, h), request.stop, slots), hands, cores))
+    shares = _divide(request, min(cores, -(-count // slots)))
+    return _collect(
+        shares, in_threads(lambda share: _ascend(*_arguments(request, share), request.stop, slots), shares, cores)
+    )
 
 
 def _serve_stacked(requests: dict[int, Request]) -> dict[int, Ascent]:
     """Answer many tables' requests with one kernel call for each shape among them."""
-    hands = {task: _deal(request, 1) for task, request in requests.items()}
+    shares = {task: _divide(request, 1) for task, request in requests.items()}
     groups = defaultdict(list)
     for task, request in requests.items():
-        for hand in hands[task]:
-            leaves, structure = jax.tree.flatten(arguments := _arguments(request, hand))
+        for share in shares[task]:
+            leaves, structure = jax.tree.flatten(arguments := _arguments(request, share))
             groups[structure, tuple(map(np.shape, leaves)), request.stop].append((task, arguments))
     results = defaultdict(list)
     for (*_, stop), members in groups.items():
@@ -91,7 +93,7 @@ def _serve_stacked(requests: dict[int, Request]) -> dict[int, Ascent]:
         stacked = _ascend_stacked(jax.tree.map(lambda *arrays: np.stack(arrays), *tables), stop, 64)
         for position, (task, _) in enumerate(members):
             results[task].append(take(stacked, position))
-    return {task: _collect(hands[task], results[task]) for task in requests}
+    return {task: _collect(shares[task], results[task]) for task in requests}
 
 
 def complete[T](tasks: Sequence[Task[T]], *, stacked: bool | None = None) -> list[T]:

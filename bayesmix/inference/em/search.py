@@ -24,8 +24,8 @@ _WORST_ROWS = 1000
 _ROUND = 16  # random starts for each open K in a round of the adaptive search
 _ROUNDS = 8
 _REPLICATES = 3
-_HEAT_TOL = 0.01  # every start runs to this tolerance, and those within _HEAT_MARGIN of the best go on
-_HEAT_MARGIN = 1.5
+_ROUGH_TOL = 0.01  # every start runs to this tolerance, and those within _ROUGH_MARGIN of the best go on
+_ROUGH_MARGIN = 1.5
 
 
 class Optimum(NamedTuple):
@@ -78,11 +78,11 @@ class Search:
         statistics *= self.n / statistics[..., :1].sum(1, keepdims=True)
         for group in groups:
             self.tried[group.shape[1]] += len(group)
-        theta = self.mixture.mode(statistics, {}, self.prior, active, self.rows)
+        theta = self.mixture.m_step(statistics, {}, self.prior, active, self.rows)
         no = np.zeros(len(ks), bool)
         return Ascent(theta, active, statistics, np.zeros(len(ks)), np.zeros(len(ks), int), no, no)
 
-    def climb(self, starts: Ascent, tol: float, *, exact: bool, passes: int = MOST_PASSES) -> Task[Ascent]:
+    def run_em(self, starts: Ascent, tol: float, *, exact: bool, passes: int = MOST_PASSES) -> Task[Ascent]:
         """Run starts in float32, and go on in float64 with all if `exact`, or else with those that need it."""
         request = Request(self.mixture, self.prior, self.blocks, starts, Stop(tol, passes, False))
         rough = yield request
@@ -123,15 +123,15 @@ class Search:
 
     def run(self, groups: Sequence[Array]) -> Task[None]:
         """Run every start to the tolerance."""
-        self.finished.append((yield from self.climb(self.begin(groups), self.tol, exact=True)))
+        self.finished.append((yield from self.run_em(self.begin(groups), self.tol, exact=True)))
 
     def race(self, groups: Sequence[Array], records: dict[int, float]) -> Task[None]:
         """Run starts roughly, and finish only those that may beat or match the record at their K."""
-        heat = yield from self.climb(self.begin(groups), max(self.tol, _HEAT_TOL), exact=False)
-        scores, ks = self.scores(heat), heat.active.sum(1)
+        rough = yield from self.run_em(self.begin(groups), max(self.tol, _ROUGH_TOL), exact=False)
+        scores, ks = self.scores(rough), rough.active.sum(1)
         leaders = np.array([max(records.get(k, -np.inf), scores[ks == k].max()) for k in ks])
-        if (promising := scores >= leaders - _HEAT_MARGIN).any():
-            self.finished.append((yield from self.climb(take(heat, promising), self.tol, exact=True)))
+        if (promising := scores >= leaders - _ROUGH_MARGIN).any():
+            self.finished.append((yield from self.run_em(take(rough, promising), self.tol, exact=True)))
 
     def that_matter(self, wanted: Sequence[int], records: dict[int, float], beyond: int) -> list[int]:
         """The K worth persisting with: one asked for alone, or those up to `beyond` past AIC3's favourite.
@@ -145,7 +145,7 @@ class Search:
         """Carry the optima of a sample to the whole of a long table."""
         starts = self.begin([optimum.statistics[None] for optimum in pilot.values()])
         passes = max(int(_SURPLUS_ROWS / len(self.rows[1])), 50)
-        rough = yield from self.climb(starts, self.tol, exact=False, passes=passes)
+        rough = yield from self.run_em(starts, self.tol, exact=False, passes=passes)
         matter = self.that_matter(wanted, dict(zip(pilot, self.scores(rough), strict=True)), beyond=0)
         finish = np.isin(list(pilot), [1, *matter])
         for chosen, limit in ((finish, MOST_PASSES), (~finish, passes // 6)):
@@ -153,7 +153,7 @@ class Search:
                 stop = Stop(self.tol, limit, True)
                 self.finished.append((yield Request(self.mixture, self.prior, self.blocks, take(rough, chosen), stop)))
 
-    def scout(self, wanted: Sequence[int]) -> Task[set[int]]:
+    def find_rare_clusters(self, wanted: Sequence[int]) -> Task[set[int]]:
         """Look among the worst-fitted rows for clusters too rare to show in a sample. Returns the K improved."""
         values, improved = self.rows[0], set()
         while len(self.ks) > 1:
@@ -162,14 +162,14 @@ class Search:
             below = self._optimum(k - 1, *self.best(k - 1)[::2])
             surprise = self.mixture.log_likelihoods(below.theta, values)
             worst = self.mixture.features(values[:, np.argpartition(surprise, _WORST_ROWS)[:_WORST_ROWS]]).T
-            trials = yield from self.climb(
-                self.begin([seeds.pockets(below.statistics, worst, 4)]), self.tol, exact=False, passes=20
+            trials = yield from self.run_em(
+                self.begin([seeds.on_dense_groups(below.statistics, worst, 4)]), self.tol, exact=False, passes=20
             )
             scores = self.scores(trials)
             if k in improved or scores.max() < records[k] + 1:
                 break
             self.finished.append(
-                (yield from self.climb(take(trials, scores.argmax(keepdims=True)), self.tol, exact=True))
+                (yield from self.run_em(take(trials, scores.argmax(keepdims=True)), self.tol, exact=True))
             )
             improved.add(k)
         return improved
@@ -230,7 +230,7 @@ def find_optima(
     elif search.is_long:
         pilot = yield from find_optima(mixture, prior, search.sample, wanted, starts=None, tol=1e-3, seed=seed)
         yield from search.extend(pilot, wanted)
-        improved = yield from search.scout(wanted)
+        improved = yield from search.find_rare_clusters(wanted)
         full = yield from search.optima()
         counts: dict[int, Any] = {k: {"starts": pilot[k].starts, "starts_at_best": pilot[k].starts_at_best} for k in ks}
         return {k: full[k] if improved and k >= min(improved) else full[k]._replace(**counts[k]) for k in ks}

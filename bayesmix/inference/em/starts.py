@@ -72,7 +72,7 @@ def duplicated(statistics: Array, k: int) -> Array:
     return statistics[None]
 
 
-def pockets(statistics: Array, features: Array, count: int) -> Array:
+def on_dense_groups(statistics: Array, features: Array, count: int) -> Array:
     """Starts with one more cluster, on each of the densest groups among some badly fitted rows (rows, width)."""
     points = _spread_out(features, np.full(len(features), 1 / len(features)))
     lengths = (points**2).sum(1)

@@ -56,7 +56,7 @@ class Gibbs(MCMCKernel):
     def state_at(self, statistics: Array, rng_key: Array) -> State:
         """Chains at the conditional mode given some statistics."""
         active = statistics[..., 0] > 0
-        theta = self.mixture.mode(statistics, {}, self.prior, active, (None, None))
+        theta = self.mixture.m_step(statistics, {}, self.prior, active, (None, None))
         return State(theta, active, active.sum(-1), np.int64(0), rng_key)
 
     def init(self, rng_key: Array, num_warmup: int, init_params: Any, model_args: Any, model_kwargs: Any) -> State:

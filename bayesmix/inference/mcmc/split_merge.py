@@ -31,7 +31,7 @@ def _launch(mixture: Mixture, chosen: Blocks, whole: Array, uniforms: Array) -> 
     both = np.ones((len(whole), 2), bool)
 
     def natural(statistics: Array) -> Array:
-        return mixture.natural(mixture.mode(statistics, {}, None, both, (None, None)), both)
+        return mixture.natural(mixture.m_step(statistics, {}, None, both, (None, None)), both)
 
     def step(_: int, statistics: Array) -> Array:
         # One average row on each side keeps every allocation possible.
