@@ -49,7 +49,8 @@ def main(options: argparse.Namespace) -> None:
     bm.keep_compiled_code()
     factors = FACTORS | {"n": [400]} if options.quick else FACTORS
     replications = (1 if options.quick else REPLICATIONS) if options.replications is None else options.replications
-    out = options.out or Path("output", "fonseca2018" + "-quick" * options.quick + "-posterior" * options.posterior)
+    variants = [name for name in ("quick", "posterior") if getattr(options, name)]
+    out = options.out or Path("output", "-".join(["fonseca2018", *variants]))
     selectors = bm.study.CRITERION_SELECTORS | (bm.study.POSTERIOR_SELECTORS if options.posterior else {})
 
     with bm.study.pool(options.workers, options.scheduler) as executor:

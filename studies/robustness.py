@@ -6,7 +6,7 @@ Results are saved as they come. After an interruption, the same command resumes.
 import argparse
 import re
 import sys
-from math import prod
+from math import ceil, prod
 from pathlib import Path
 from typing import Any
 
@@ -64,7 +64,7 @@ def arguments() -> argparse.Namespace:
 
 def main(options: argparse.Namespace) -> None:
     bm.keep_compiled_code()
-    out = options.out or Path("output", "robustness" + "-checks" * options.checks)
+    out = options.out or Path("output", "robustness-checks" if options.checks else "robustness")
     scenarios, base = MODEL_HOLDS | MODEL_FAILS, PAPER | {"n": [400]} if options.checks else PAPER
     selectors = bm.study.CRITERION_SELECTORS | bm.study.RULE_SELECTORS
     if options.checks:
@@ -75,11 +75,10 @@ def main(options: argparse.Namespace) -> None:
         for name in options.only or (WITH_CHECKS if options.checks else scenarios):
             print(name, file=sys.stderr)
             factors = base | scenarios[name]
-            wanted = (options.data_sets or (24 if options.checks else 72)) * min(
-                2000 / max(factors["n"]), 1
-            )  # long tables get fewer
+            wanted = options.data_sets or (24 if options.checks else 72)
+            wanted *= min(2000 / max(factors["n"]), 1)  # long tables get fewer
             studies[name] = bm.study.run(
-                bm.study.Design(factors, -int(-wanted // prod(map(len, factors.values())))),
+                bm.study.Design(factors, ceil(wanted / prod(map(len, factors.values())))),
                 selectors,
                 prior=bm.Prior() if "MAP" in name else None,
                 seed=options.seed,

@@ -137,7 +137,7 @@ class CrossCheck(Displayed):
             ]
         if not self.misfit:
             passed = "The assumptions pass their checks. More rows or more telling columns would help."
-            return self._doubts + [passed] * self._checked.failures.empty
+            return [*self._doubts, passed] if self._checked.failures.empty else self._doubts
         faults = self._faults
         reasons = [finding(*fault) for fault in faults[:5]]
         if self.rival:

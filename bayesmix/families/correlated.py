@@ -103,7 +103,7 @@ class Correlated(Normal):
 
     def hyper_shapes(self, prior: Prior, active: Array) -> Parameters:
         k = active.sum(-1)[..., None, None]
-        matrices = (k**0 if self.pooled else k) * np.ones(self.d)
+        matrices = (namespace(k).ones_like(k) if self.pooled else k) * np.ones(self.d)
         return {
             "spread": prior.spread_shape + self.freedom(prior) / 2 * matrices,
             "kappa": prior.kappa_shape + k * self.d / 2,

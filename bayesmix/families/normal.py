@@ -119,7 +119,7 @@ class Normal(Family):
     def hyper_shapes(self, prior: Prior, active: Array) -> Parameters:
         """The shapes of the hyperparameters' gamma conditionals."""
         k = active.sum(-1)[..., None, None] * np.ones(len(self.columns))
-        variances = k**0 if self.pooled else k
+        variances = namespace(k).ones_like(k) if self.pooled else k
         return {
             "spread": prior.spread_shape + prior.precision_shape * variances,
             "kappa": prior.kappa_shape + k / 2,
@@ -139,7 +139,7 @@ class Normal(Family):
 
     def gamma_shapes(self, statistics: Array, prior: Prior, active: Array) -> Parameters:
         shapes = self.hyper_shapes(prior, active)
-        unit = shapes["spread"] ** 0
+        unit = namespace(shapes["spread"]).ones_like(shapes["spread"])
         return shapes | {"precision": self.precision_shapes(statistics, prior), "depth": unit, "step": unit}
 
     def draw_hyper(self, current: Parameters, prior: Prior, active: Array, gammas: Parameters) -> Parameters:

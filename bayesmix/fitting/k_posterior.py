@@ -1,6 +1,7 @@
 """`posterior_k`: the posterior over the number of clusters."""
 
 from dataclasses import dataclass, replace
+from math import ceil
 from typing import Unpack
 
 import numpy as np
@@ -124,7 +125,7 @@ def count_clusters(table: Table, max_k: int, prior: Prior, draws: int | None, se
     sampler = replace(sampler, conditional=conditional_of_k(n, max_k, width))
 
     length = draws or 2000
-    state, _ = gibbs.run(sampler, sampler.state_at(starts, gibbs.key_from(seed)), -(-length // 2))
+    state, _ = gibbs.run(sampler, sampler.state_at(starts, gibbs.key_from(seed)), ceil(length / 2))
     for extension in range(1 if draws else 1 + _EXTENSIONS):
         state, filled = gibbs.run(sampler, state, length * 2**extension)
         if (result := PosteriorK(filled, int(max_k))).converged:

@@ -255,7 +255,7 @@ class Fit(Displayed):
         method = "maximum likelihood" if self.settings.prior is None else "MAP"
         share = self.proportions.to_frame(("share of rows", "")).T
         return [
-            f"{self.k} cluster{'s' * (self.k > 1)}, by {method} on n = {self.n:,.0f}: log-likelihood "
+            f"{self.k} cluster{'s' if self.k > 1 else ''}, by {method} on n = {self.n:,.0f}: log-likelihood "
             f"{self.log_likelihood:.2f}, {self.n_parameters} parameters, BIC {self.criteria['BIC']:.1f}.",
             pd.concat([share, self.profiles]).rename_axis(columns="cluster"),
             *(["Log-odds against cluster 1:", self.coefficients] if self.schema.covariates and self.k > 1 else []),

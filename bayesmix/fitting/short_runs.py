@@ -1,5 +1,6 @@
 """The short Gibbs runs that the checks of a fit share."""
 
+from math import ceil
 from typing import NamedTuple
 
 import jax
@@ -32,5 +33,5 @@ def short_run(fit: Fit, prior: Prior | None, seed: int, draws: int = 1000) -> Dr
     """Four chains from the fit, for quantities that do not depend on the clusters' labels."""
     sampler, state = chains_at(gibbs_kernel(fit, prior=prior), fit.optimum.statistics, spare_width(fit.k), 4, seed)
     state, _ = gibbs.run(sampler, state, gibbs.CHUNK)
-    state, theta = gibbs.run(sampler, state, -(-draws // 4))
+    state, theta = gibbs.run(sampler, state, ceil(draws / 4))
     return Draws(fit, jax.tree.map(lambda array: array.reshape(-1, *array.shape[2:]), theta), state.active[0])

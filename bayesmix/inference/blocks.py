@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import reduce
+from math import ceil
 from typing import Any, NamedTuple
 
 import jax
@@ -20,7 +21,7 @@ _GRAIN = 4096  # rows are padded to a multiple of this at least
 
 def spare_width(k: int) -> int:
     """The number of clusters that a kernel for `k` carries, so that neighbouring K share it."""
-    return -(-k // 4) * 4
+    return 4 * ceil(k / 4)
 
 
 class Blocks(NamedTuple):
@@ -36,9 +37,9 @@ class Blocks(NamedTuple):
     @classmethod
     def of(cls, values: Array, weights: Array) -> "Blocks":
         size = 2048 if on_accelerator() else 512 if len(weights) > LONG else 128
-        used = -(-len(weights) // size)
+        used = ceil(len(weights) / size)
         grain = max(_GRAIN // size, 2 ** (used.bit_length() - 3))
-        capacity = -(-used // grain) * grain
+        capacity = grain * ceil(used / grain)
 
         def pad(row: Array) -> Array:
             return np.pad(row, (0, capacity * size - len(row))).reshape(capacity, size)

@@ -1,5 +1,6 @@
 """Membership that depends on covariates: latent class regression."""
 
+from math import ceil
 from typing import Self
 
 import numpy as np
@@ -32,7 +33,7 @@ def newton_step(probabilities: Array, design: Array, weights: Array, gradient: A
     added twice, since the clusters' cross terms lack as much.
     """
     xp, (k, p) = namespace(probabilities, design), gradient.shape[-2:]
-    every = -(-len(weights) // _MOST_ROWS)
+    every = ceil(len(weights) / _MOST_ROWS)
     x, w = design[:, ::every], every * weights[::every]
     scores = probabilities[..., None, ::every] * x
     flat = scores.reshape(*scores.shape[:-3], k * p, -1)

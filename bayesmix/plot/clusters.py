@@ -1,6 +1,7 @@
 """Figures of the clusters themselves."""
 
 from itertools import pairwise
+from math import ceil
 
 import numpy as np
 import pandas as pd
@@ -79,7 +80,7 @@ def membership(fit: Fit, *, data: object = None) -> Figure:
     responsibilities = fit.mixture.responsibilities(fit.theta, values)
     assigned, certainty = responsibilities.argmax(0), responsibilities.max(0)
     columns = min(fit.k, 4 if fit.k > 6 else 3)
-    rows = -(-fit.k // columns)
+    rows = ceil(fit.k / columns)
     figure, axes = panels(rows, columns, (max(2.2 * columns, 4), 0.6 + 1.6 * rows), sharex=True, sharey=True)
     for cluster, axis in enumerate(axes):
         own = assigned == cluster

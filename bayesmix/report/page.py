@@ -68,7 +68,7 @@ def _choice(selection: Selection) -> Section:
             NEC=table["NEC"].map("{:.3f}".format),
             entropy=table["entropy"].map("{:.3f}".format).replace("nan", ""),
             smallest_cluster=table["smallest_cluster"].map("{:.1%}".format)
-            + table["tiny_clusters"].map(lambda tiny: " †" * bool(tiny)),
+            + table["tiny_clusters"].map(lambda tiny: " †" if tiny else ""),
             starts_at_best=table["starts_at_best"].astype(str) + " of " + table["starts"].astype(str),
         )
     )
@@ -80,10 +80,9 @@ def _choice(selection: Selection) -> Section:
     others = _folded("The other criteria", shown[choices.index.difference(leading, sort=False)].rename_axis("K"))
     if len(selection) == 1:
         return Section("The fit", [*parts, others])
-    key = (
-        "* marks each criterion's choice."
-        + " † marks a cluster of under 10 rows, which is penalised in choosing." * bool(table["tiny_clusters"].any())
-    )
+    key = "* marks each criterion's choice."
+    if table["tiny_clusters"].any():
+        key += " † marks a cluster of under 10 rows, which is penalised in choosing."
     return Section(
         "The number of clusters",
         [

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Generator, Sequence
 from functools import partial
+from math import ceil
 from typing import Any, NamedTuple
 
 import jax
@@ -50,11 +51,11 @@ def _capacity(request: Request) -> int:
     return int(np.clip(2**17 // request.starts.statistics[0].size, 64, 256))
 
 
-def _divide(request: Request, shares: int) -> list[Array]:
-    """Share the starts among at least `shares` queues. A start's result does not depend on its queue."""
+def _divide(request: Request, least: int) -> list[Array]:
+    """Divide the starts among at `least` this many queues. A start's result does not depend on its queue."""
     count = len(request.starts.active)
-    shares = max(shares, -(-count // _capacity(request)))
-    return [np.arange(share, count, shares) for share in range(shares)]
+    queues = max(least, ceil(count / _capacity(request)))
+    return [np.arange(first, count, queues) for first in range(queues)]
 
 
 def _arguments(request: Request, share: Array) -> tuple[Any, ...]:
@@ -72,7 +73,7 @@ def _serve(request: Request, one_of_many: bool) -> Ascent:
     # kernel wherever the work is long enough to repay compiling it.
     count, cores = len(request.starts.active), 1 if one_of_many else threads()
     slots = 4 if count < 32 and (one_of_many or request.blocks.is_long) else 16
-    shares = _divide(request, min(cores, -(-count // slots)))
+    shares = _divide(request, min(cores, ceil(count / slots)))
     return _collect(
         shares, in_threads(lambda share: _ascend(*_arguments(request, share), request.stop, slots), shares, cores)
     )
@@ -89,7 +90,9 @@ def _serve_stacked(requests: dict[int, Request]) -> dict[int, Ascent]:
     results = defaultdict(list)
     for (*_, stop), members in groups.items():
         tables = [arguments for _, arguments in members]
-        tables += [(*tables[0][:-1], 0)] * (4 ** -(-(len(tables) - 1).bit_length() // 2) - len(tables))  # few shapes
+        power_of_four = 4 ** ceil((len(tables) - 1).bit_length() / 2)  # so that few shapes are ever compiled
+        without_starts = (*tables[0][:-1], 0)
+        tables += [without_starts] * (power_of_four - len(tables))
         stacked = _ascend_stacked(jax.tree.map(lambda *arrays: np.stack(arrays), *tables), stop, 64)
         for position, (task, _) in enumerate(members):
             results[task].append(take(stacked, position))

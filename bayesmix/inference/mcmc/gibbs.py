@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from itertools import accumulate as running
+from math import ceil
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -118,7 +119,7 @@ def advance(sampler: Gibbs, state: State, thin: int, field: str) -> tuple[State,
 def run(sampler: Gibbs, state: State, draws: int, thin: int = 1) -> tuple[State, Any]:
     """The state after at least `draws` more draws, and the last `draws` of them, as (chains, draws, ...)."""
     chunks = []
-    for _ in range(-(-draws // CHUNK)):
+    for _ in range(ceil(draws / CHUNK)):
         state, kept = advance(sampler, state, thin, sampler.sample_field)
         chunks.append(kept)
     return state, jax.tree.map(lambda *arrays: np.concatenate(arrays)[-draws:].swapaxes(0, 1), *chunks)
