@@ -26,6 +26,7 @@ from bayesmix.inference.runtime import threads
 from bayesmix.study.design import Design
 from bayesmix.study.generator import Population
 from bayesmix.study.runner import run
+from bayesmix.uncertainty.formulas import monte_carlo_error
 
 _LEVEL = 0.9
 _RELIABLE = 0.8
@@ -104,7 +105,7 @@ def _rates(margins: Array, holds: Array, shifts: Array) -> pd.DataFrame:
             "rate": rate,
             "lower": np.where(np.percentile(hits, reach, 0) == 0, 0, lower),
             "upper": np.where(np.percentile(hits, 100 - reach, 0) == count, 1, upper),
-            "mcse": np.sqrt(rate * (1 - rate) / count),
+            "mcse": monte_carlo_error(rate, count),
             "uncorrected": ((margins < 0) & holds).mean(0),
         }
     )

@@ -1,6 +1,6 @@
 """One pass over the rows, in blocks that stay in cache: the step that EM and Gibbs spend their time in."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import reduce
 from math import ceil
 from typing import Any, NamedTuple
@@ -22,6 +22,12 @@ _GRAIN = 4096  # rows are padded to a multiple of this at least
 def spare_width(k: int) -> int:
     """The number of clusters that a kernel for `k` carries, so that neighbouring K share it."""
     return 4 * ceil(k / 4)
+
+
+def fixed_size_slices(n: int, size: int) -> Iterator[tuple[slice, Array]]:
+    """Cover `n` rows in slices, each with `size` positions to take. The last row pads the last, so none recompiles."""
+    for start in range(0, n, size):
+        yield slice(start, min(start + size, n)), np.arange(start, start + size).clip(max=n - 1)
 
 
 class Blocks(NamedTuple):

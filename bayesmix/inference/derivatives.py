@@ -9,6 +9,7 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 
 from bayesmix.families.arrays import Array
+from bayesmix.inference.blocks import fixed_size_slices
 from bayesmix.inference.runtime import kernel
 from bayesmix.model.logit import Logit
 from bayesmix.model.mixture import Mixture, Theta
@@ -45,10 +46,8 @@ def differentiate(
     mixture: Mixture, theta: Theta, values: Array, weights: Array, marks: Array
 ) -> Iterator[tuple[slice, Derivatives]]:
     """The derivatives of one block of rows at a time. `marks` is any (marks, rows) array, held fixed."""
-    for start in range(0, len(weights), _ROWS):
-        rows = slice(start, min(start + _ROWS, len(weights)))
-        count = rows.stop - start
-        picked = np.arange(start, start + _ROWS).clip(max=rows.stop - 1)
+    for rows, picked in fixed_size_slices(len(weights), _ROWS):
+        count = rows.stop - rows.start
         block = _of_block(
             mixture, theta, values[:, picked], weights[picked] * (np.arange(_ROWS) < count), marks[:, picked]
         )

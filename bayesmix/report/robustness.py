@@ -9,13 +9,14 @@ from bayesmix.plot.studies import scenarios
 from bayesmix.report.markdown import markdown
 from bayesmix.study.paired_tests import mcnemar
 from bayesmix.study.results import Results
+from bayesmix.uncertainty.formulas import monte_carlo_error
 
 
 def _leaders(hits: pd.DataFrame) -> pd.DataFrame:
     """Each selector's rate, and its paired test against the best."""
     rates = hits.mean().sort_values(ascending=False, kind="stable")
     tests = mcnemar(hits[rates.index]).head(len(rates) - 1).droplevel("first")
-    error = (rates * (1 - rates) / len(hits)) ** 0.5
+    error = monte_carlo_error(rates, len(hits))
     return pd.DataFrame({"percent": 100 * rates, "mcse": 100 * error}).assign(holm_p_against_best=tests["holm_p_value"])
 
 

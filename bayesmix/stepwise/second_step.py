@@ -9,6 +9,7 @@ from scipy.linalg import null_space
 from bayesmix.families.arrays import Array
 from bayesmix.fitting.result import Fit
 from bayesmix.stepwise.third_step import Relation
+from bayesmix.uncertainty.formulas import variance_of_total
 from bayesmix.uncertainty.information import curvature
 from bayesmix.uncertainty.wald import Estimate, jacobian
 
@@ -44,7 +45,7 @@ class Assignment:
     @cached_property
     def errors_covariance(self) -> Array:
         table = self.fit.rows()
-        return (self.influence.T * table.weights**2 / table.frequencies) @ self.influence
+        return variance_of_total(self.influence, table.weights, table.frequencies)
 
     def relation[R: Relation](self, model: type[R], features: Array, known: Array, method: str) -> R:
         """A third step on the `known` rows, whose `features` these are."""
@@ -60,5 +61,5 @@ class Assignment:
         through_errors = jacobian(lambda moved: relation.weights @ relation.equations(beta, moved), self.errors)
         terms = self.influence @ through_errors.T
         terms[known] += relation.equations(beta, self.errors)
-        meat = (terms.T * table.weights**2 / table.frequencies) @ terms
+        meat = variance_of_total(terms, table.weights, table.frequencies)
         return Estimate(beta, inverse @ (meat if further is None else meat + further) @ inverse.T)

@@ -10,6 +10,7 @@ from bayesmix.choosing_k.cross_check import CrossCheck, cross_check
 from bayesmix.errors import DataError
 from bayesmix.fitting.selection import Selection
 from bayesmix.study.results import Results
+from bayesmix.uncertainty.formulas import monte_carlo_error
 
 
 @lru_cache(maxsize=1)
@@ -46,7 +47,7 @@ def _posterior_rows(results: Results) -> pd.DataFrame:
 
 def _with_error(events: pd.Series) -> tuple[float, float, int]:
     values = events.astype(float)
-    return values.mean(), values.std(ddof=0) / np.sqrt(max(len(values), 1)), len(values)
+    return values.mean(), monte_carlo_error(values.mean(), max(len(values), 1), values.var(ddof=0)), len(values)
 
 
 def trust(results: Results) -> pd.DataFrame:

@@ -14,6 +14,7 @@ from bayesmix.fitting.display import Block, Displayed
 from bayesmix.study.checkpoint import Checkpoint, Record
 from bayesmix.study.design import OWN_COLUMNS, Design, identity
 from bayesmix.table.frames import as_list
+from bayesmix.uncertainty.formulas import monte_carlo_error
 
 
 def kept_apart(measures: Mapping[str, Any], taken: Collection[str]) -> dict[str, Any]:
@@ -91,7 +92,7 @@ class Results(Displayed):
         """
         groups = self.outcomes(outcome).stack().groupby([*as_list(by), "criterion"], sort=False)
         rate, count = groups.mean(), groups.size()
-        return pd.DataFrame({"rate": rate, "mcse": np.sqrt(rate * (1 - rate) / count), "data_sets": count})
+        return pd.DataFrame({"rate": rate, "mcse": monte_carlo_error(rate, count), "data_sets": count})
 
     def overview(self) -> pd.DataFrame:
         """Each selector's outcomes in percent, best first, with the Monte Carlo error of `fit`."""

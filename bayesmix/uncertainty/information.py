@@ -17,6 +17,7 @@ from bayesmix.inference.derivatives import differentiate, free_entries, reported
 from bayesmix.inference.em.queue import complete
 from bayesmix.inference.em.search import SAME_OPTIMUM, polish
 from bayesmix.model.logit import Logit
+from bayesmix.uncertainty.formulas import variance_of_total
 from bayesmix.uncertainty.wald import intervals
 
 _MOST_GAIN = 0.5
@@ -67,7 +68,7 @@ def curvature(fit: Fit, marks: Array = None) -> Curvature:
     for rows, block in differentiate(fit.mixture, fit.theta, table.values, table.weights, given):
         own = block.scores[:, free]
         information -= block.hessian[np.ix_(free, free)]
-        meat += (own.T * table.weights[rows] ** 2 / table.frequencies[rows]) @ own
+        meat += variance_of_total(own, table.weights[rows], table.frequencies[rows])
         crossed += block.crossed[..., free]
         scores += [] if marks is None else [own]
 

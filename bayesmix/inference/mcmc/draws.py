@@ -8,6 +8,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from bayesmix.families.arrays import Array
+from bayesmix.inference.blocks import fixed_size_slices
 from bayesmix.inference.runtime import kernel
 from bayesmix.model.mixture import Mixture, Theta, as_sites, reorder
 
@@ -49,7 +50,5 @@ def _pointwise(mixture: Mixture, draws: Theta, active: Array, values: Array) -> 
 
 def pointwise(mixture: Mixture, draws: Theta, active: Array, values: Array) -> Iterator[Array]:
     """Each row's log-likelihood under draws (draws, ...), as (draws, rows) for one block of rows at a time."""
-    for start in range(0, values.shape[1], _ROWS):
-        block = values[:, start : start + _ROWS]
-        padded = np.pad(block, [(0, 0), (0, _ROWS - block.shape[1])], constant_values=np.nan)
-        yield _pointwise(mixture, draws, active, padded)[:, : block.shape[1]]
+    for rows, picked in fixed_size_slices(values.shape[1], _ROWS):
+        yield _pointwise(mixture, draws, active, values[:, picked])[:, : rows.stop - rows.start]
