@@ -2,8 +2,11 @@ import ast
 import re
 import sys
 import tomllib
+from graphlib import TopologicalSorter
 from importlib.metadata import packages_distributions
 from pathlib import Path
+
+import grimp
 
 ROOT = Path(__file__).parents[1]
 
@@ -22,3 +25,9 @@ def test_every_library_that_is_imported_is_declared():
     providers = packages_distributions()
     libraries = {providers[module][0] for module in modules - sys.stdlib_module_names - {"bayesmix"}}
     assert {library.lower().replace("_", "-") for library in libraries} - declared == set()
+
+
+def test_no_files_import_each_other_in_a_circle():
+    graph = grimp.build_graph("bayesmix", cache_dir=None)
+    imports = {module: graph.find_modules_directly_imported_by(module) - {"bayesmix"} for module in graph.modules}
+    assert len(list(TopologicalSorter(imports).static_order())) == len(imports)

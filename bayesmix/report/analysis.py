@@ -1,17 +1,14 @@
-"""The files that describe one analysis of a table."""
+"""A selection with the further results that belong to it, and the names of their files."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from bayesmix.errors import DataError
-from bayesmix.files import Location, staged
 from bayesmix.fitting.origin import Origin
 from bayesmix.fitting.selection import Selection
-from bayesmix.report.spreadsheets import to_csv, with_clusters
 
 if TYPE_CHECKING:
     from bayesmix.calibration import Calibration
@@ -21,13 +18,13 @@ if TYPE_CHECKING:
     from bayesmix.stepwise.three_step import ThreeStep
 
 
-_FURTHER = {
+FURTHER = {
     **{f"{field}.csv": (field, "table") for field in ("cross_check", "blrt", "calibrate", "residuals")},
     **{f"{field}.csv": (field, "") for field in ("standard_errors", "compare")},
     **{f"three_step_{name}.csv": ("three_step", name) for name in ("coefficients", "outcomes", "odds_ratios", "tests")},
 }
 
-FILES = ("report.html", "model.json", "criteria.csv", "profiles.csv", "clusters.csv", *_FURTHER)
+FILES = ("report.html", "model.json", "criteria.csv", "profiles.csv", "clusters.csv", *FURTHER)
 """Every file that `write` may write or remove."""
 
 
@@ -81,33 +78,7 @@ class Analysis:
     def further_tables(self) -> dict[str, pd.DataFrame]:
         """The optional tables that this analysis has, by file name."""
         tables = {}
-        for name, (field, attribute) in _FURTHER.items():
+        for name, (field, attribute) in FURTHER.items():
             if (result := getattr(self, field)) is not None:
                 tables[name] = getattr(result, attribute) if attribute else result
         return {name: table for name, table in tables.items() if not table.empty}
-
-
-def write(analysis: Analysis | Selection, out: Location) -> None:
-    """Write `report.html`, `model.json` and the CSV tables into a folder: all of them, or on an error none.
-
-    Optional tables left by an earlier analysis in the folder are removed, so that none describes another model.
-    """
-    from bayesmix.report.page import render
-
-    analysis = analysis if isinstance(analysis, Analysis) else Analysis(analysis)
-    fit = analysis.selection.best
-    profiles = pd.concat([fit.proportions.to_frame(("(membership)", "proportion")).T, fit.profiles])
-    tables = analysis.further_tables() | {
-        "criteria.csv": analysis.selection.table,
-        "profiles.csv": profiles.add_prefix("cluster_").rename_axis(["column", "parameter"]),
-    }
-    had_analysis = Path(out, "model.json").exists() and Path(out, "report.html").exists()
-    with staged(out, outdated=_FURTHER if had_analysis else ()) as folder:
-        texts = {name: to_csv(table) for name, table in tables.items()}
-        texts |= {
-            "clusters.csv": to_csv(with_clusters(fit, fit.rows().frame), index=False),
-            "report.html": render(analysis),
-        }
-        for name, text in texts.items():
-            (folder / name).write_text(text, encoding="utf-8", newline="")
-        fit.save(folder / "model.json")
