@@ -58,7 +58,7 @@ def _where[T](condition: Array, chosen: T, other: T) -> T:
     return jax.tree.map(lambda a, b: jnp.where(condition.reshape(-1, *[1] * (a.ndim - 1)), a, b), chosen, other)
 
 
-def _evaluate(
+def _e_step(
     mixture: Mixture, prior: Prior | None, blocks: Blocks, theta: Theta, active: Array, exact: Array
 ) -> tuple[Array, Array, Array]:
     """The E-step: natural parameters, expected statistics and the objective."""
@@ -73,46 +73,56 @@ def _evaluate(
     return natural, statistics, objective
 
 
+def _rounding(natural: Array, statistics: Array, exact: Array) -> tuple[Array, Array]:
+    """The rounding error in each cluster's part of the objective, and that for one of its rows."""
+    rounding = jnp.where(exact, 2.0**-52, 2.0**-23) * jnp.abs(natural * statistics).sum(-1)
+    return rounding, rounding / (statistics[..., 0] + TINY)
+
+
+def _gain(slots: _Slots, natural: Array, gradient: Array, objective: Array, exact: Array) -> tuple[Array, Array]:
+    """What the last step gained, and the objective's slope along that step at its end.
+
+    The statistics' change is the gradient in the natural parameters. The trapezoid rule on it gives a step's gain
+    with an error of second order in the rounding, so float32 can judge a gain of 1e-6.
+    """
+    move = natural - slots.natural
+    slope = (gradient * move).sum((1, 2))
+    return jnp.where(exact, objective - slots.objective, (slope + (slots.gradient * move).sum((1, 2))) / 2), slope
+
+
+def _extrapolate(plain: Array, last: Array, age: Array) -> Array:
+    """The statistics with Nesterov's momentum, which may take none of them across zero or near it."""
+    point = plain + (age / (age + 1))[:, None, None] * (plain - last)
+    return jnp.where(point * plain <= _LEAST_SHRINK * plain**2, _LEAST_SHRINK * plain, point)
+
+
 def _step(
     mixture: Mixture, prior: Prior | None, blocks: Blocks, stop: Stop, slots: _Slots, active: Array
 ) -> tuple[_Slots, Ascent, Array]:
     """One pass for every slot. Returns the next state, the point evaluated, and which slots are finished."""
-    natural, statistics, objective = _evaluate(mixture, prior, blocks, slots.theta, active, stop.exact)
+    natural, statistics, objective = _e_step(mixture, prior, blocks, slots.theta, active, stop.exact)
+    gradient, passes, had_momentum = statistics - slots.point, slots.passes + 1, slots.age > 1
+    gain, slope = _gain(slots, natural, gradient, objective, stop.exact)
+    is_measured = slots.passes >= jnp.where(stop.exact, 1, 2)
 
-    sizes = statistics[..., 0]
-    rounding = jnp.where(stop.exact, 2.0**-52, 2.0**-23) * jnp.abs(natural * statistics).sum(-1)
-    per_row = rounding / (sizes + TINY)
     # Momentum that overshoots a variance to its floor blurs a pass too. That is a bad step, and is taken back.
-    blurred = ~stop.exact & ~(jnp.where(sizes > 1e-3, per_row, 0) < _MOST_ROUNDING).all(-1)
-    imprecise = blurred & (slots.age <= 1)
+    rounding, per_row = _rounding(natural, statistics, stop.exact)
+    blurred = ~stop.exact & ~(jnp.where(statistics[..., 0] > 1e-3, per_row, 0) < _MOST_ROUNDING).all(-1)
+    imprecise = blurred & ~had_momentum
+    fell = had_momentum & (blurred | ~(objective >= slots.objective - 4 * rounding.sum(-1)))
 
-    # The statistics' change is the gradient in the natural parameters. The trapezoid rule on it gives a
-    # step's gain with an error of second order in the rounding, so float32 can judge a gain of 1e-6.
-    gradient = statistics - slots.point
-    move = natural - slots.natural
-    slope = (gradient * move).sum((1, 2))
-    gain = jnp.where(stop.exact, objective - slots.objective, (slope + (slots.gradient * move).sum((1, 2))) / 2)
     tol = jnp.maximum(stop.tol, jnp.where(stop.exact, rounding, rounding * per_row).sum(-1))
-
-    measured = slots.passes >= jnp.where(stop.exact, 1, 2)
-    fell = (slots.age > 1) & (blurred | ~(objective >= slots.objective - 4 * rounding.sum(-1)))
-    converged = measured & (slots.age == 1) & (jnp.abs(gain) < tol)
-    finished = converged | imprecise | (~fell & (slots.passes + 1 >= stop.passes))
-
-    restart = fell | ~measured | ((slots.age > 1) & ((slope < 0) | (gain < tol * slots.age)))
-    age = jnp.where(restart, 0, slots.age)
-    plain, *kept = _where(
-        fell,
-        (slots.plain, slots.natural, slots.gradient, slots.objective),
-        (statistics, natural, gradient, objective),
-    )
-    point = plain + (age / (age + 1))[:, None, None] * (plain - slots.plain)
-    point = jnp.where(point * plain <= _LEAST_SHRINK * plain**2, _LEAST_SHRINK * plain, point)
-    theta = mixture.m_step(point, slots.theta, prior, active, blocks.rows)
-
-    passes = slots.passes + 1
+    converged = is_measured & (slots.age == 1) & (jnp.abs(gain) < tol)
+    finished = converged | imprecise | (~fell & (passes >= stop.passes))
     reached = Ascent(slots.theta, active, statistics, objective, passes, converged, imprecise)
-    return _Slots(slots.job, theta, point, plain, *kept, age + 1, passes), reached, finished  # type: ignore[call-arg]
+
+    restart = fell | ~is_measured | (had_momentum & ((slope < 0) | (gain < tol * slots.age)))
+    age = jnp.where(restart, 0, slots.age)
+    last_good = (slots.plain, slots.natural, slots.gradient, slots.objective)
+    plain, natural, gradient, objective = _where(fell, last_good, (statistics, natural, gradient, objective))
+    point = _extrapolate(plain, slots.plain, age)
+    theta = mixture.m_step(point, slots.theta, prior, active, blocks.rows)
+    return _Slots(slots.job, theta, point, plain, natural, gradient, objective, age + 1, passes), reached, finished
 
 
 def ascend(
