@@ -16,8 +16,8 @@ from bayesmix.fitting.estimation import candidates
 from bayesmix.fitting.origin import Origin
 from bayesmix.fitting.result import Fit
 from bayesmix.fitting.selection import Selection
+from bayesmix.inference.em.optima import find_optima
 from bayesmix.inference.em.queue import Task
-from bayesmix.inference.em.search import find_optima
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -20,8 +20,8 @@ from bayesmix.fitting.display import Block, Displayed
 from bayesmix.fitting.estimation import with_rows
 from bayesmix.fitting.origin import Origin
 from bayesmix.fitting.result import Fit
+from bayesmix.inference.em.optima import refit
 from bayesmix.inference.em.queue import Task
-from bayesmix.inference.em.search import refit
 from bayesmix.model.mixture import Theta
 
 

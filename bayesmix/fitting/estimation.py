@@ -14,8 +14,8 @@ from bayesmix.fitting.criteria import Evidence, criterion_named
 from bayesmix.fitting.result import Fit
 from bayesmix.fitting.selection import Selection
 from bayesmix.fitting.settings import Settings, checked
+from bayesmix.inference.em.optima import find_optima
 from bayesmix.inference.em.queue import Task, complete
-from bayesmix.inference.em.search import find_optima
 from bayesmix.inference.runtime import in_threads
 from bayesmix.model.logit import Logit
 from bayesmix.model.mixture import Theta

@@ -14,8 +14,9 @@ from bayesmix.families.base import LEAST_COUNT
 from bayesmix.fitting.estimation import with_rows
 from bayesmix.fitting.result import Fit
 from bayesmix.inference.derivatives import differentiate, free_entries, reported
+from bayesmix.inference.em.optima import polish
 from bayesmix.inference.em.queue import complete
-from bayesmix.inference.em.search import SAME_OPTIMUM, polish
+from bayesmix.inference.em.search import SAME_OPTIMUM
 from bayesmix.model.logit import Logit
 from bayesmix.uncertainty.formulas import variance_of_total
 from bayesmix.uncertainty.wald import intervals

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -19,8 +19,6 @@ MOST_PASSES = 10_000
 SAME_OPTIMUM = 0.01  # starts whose objectives differ by less have reached the same optimum
 
 _SAMPLE = 8192  # a long table is searched on this many rows first
-_SURPLUS_ROWS = 3e8  # on a long table, a K that no longer matters gets this many rows of passes, or 50 passes
-_WORST_ROWS = 1000
 _ROUND = 16  # random starts for each open K in a round of the adaptive search
 _ROUNDS = 8
 _REPLICATES = 3
@@ -141,39 +139,6 @@ class Search:
         favourite = max(records, key=lambda k: records[k] - 1.5 * self.mixture.n_parameters(k))
         return [k for k in wanted if k > 1 and (k <= favourite + beyond or len(wanted) == 1)]
 
-    def extend(self, pilot: dict[int, Optimum], wanted: Sequence[int]) -> Task[None]:
-        """Carry the optima of a sample to the whole of a long table."""
-        starts = self.begin([optimum.statistics[None] for optimum in pilot.values()])
-        passes = max(int(_SURPLUS_ROWS / len(self.rows[1])), 50)
-        rough = yield from self.run_em(starts, self.tol, exact=False, passes=passes)
-        matter = self.that_matter(wanted, dict(zip(pilot, self.scores(rough), strict=True)), beyond=0)
-        finish = np.isin(list(pilot), [1, *matter])
-        for chosen, limit in ((finish, MOST_PASSES), (~finish, passes // 6)):
-            if chosen.any():
-                stop = Stop(self.tol, limit, True)
-                self.finished.append((yield Request(self.mixture, self.prior, self.blocks, take(rough, chosen), stop)))
-
-    def find_rare_clusters(self, wanted: Sequence[int]) -> Task[set[int]]:
-        """Look among the worst-fitted rows for clusters too rare to show in a sample. Returns the K improved."""
-        values, improved = self.rows[0], set()
-        while len(self.ks) > 1:
-            records = {k: self.best(k)[1] for k in self.ks}
-            k = min(max(self.that_matter(self.ks, records, beyond=1)), max(wanted))
-            below = self._optimum(k - 1, *self.best(k - 1)[::2])
-            surprise = self.mixture.log_likelihoods(below.theta, values)
-            worst = self.mixture.features(values[:, np.argpartition(surprise, _WORST_ROWS)[:_WORST_ROWS]]).T
-            trials = yield from self.run_em(
-                self.begin([seeds.on_dense_groups(below.statistics, worst, 4)]), self.tol, exact=False, passes=20
-            )
-            scores = self.scores(trials)
-            if k in improved or scores.max() < records[k] + 1:
-                break
-            self.finished.append(
-                (yield from self.run_em(take(trials, scores.argmax(keepdims=True)), self.tol, exact=True))
-            )
-            improved.add(k)
-        return improved
-
     def adapt(self, wanted: Sequence[int]) -> Task[None]:
         """Race random starts and neighbouring K's best fits, until each K that matters has a replicated best."""
         records: dict[int, float] = {}
@@ -204,64 +169,9 @@ class Search:
                 pool = self.finished[-1]
                 least = min(least, np.nanmax(pool.objective))
             chosen[k] = self.best(k, least)
-        return {k: self._optimum(k, best, hits) for k, (best, _, hits) in chosen.items()}
+        return {k: self.optimum(k, best, hits) for k, (best, _, hits) in chosen.items()}
 
-    def _optimum(self, k: int, best: Ascent, hits: int) -> Optimum:
+    def optimum(self, k: int, best: Ascent, hits: int) -> Optimum:
         order = np.argsort(-best.statistics[:k, 0], kind="stable")
         theta = reorder(jax.tree.map(np.array, best.theta), order)
         return Optimum(theta, best.statistics[order], float(best.objective), bool(best.converged), self.tried[k], hits)
-
-
-def find_optima(
-    mixture: Mixture,
-    prior: Prior | None,
-    rows: tuple[Array, Array],
-    wanted: Sequence[int],
-    *,
-    starts: int | None,
-    tol: float,
-    seed: int,
-) -> Task[dict[int, Optimum]]:
-    """Fit each wanted K, and K = 1. The adaptive search (`starts=None`) fits every smaller K too."""
-    ks = sorted({1, *wanted}) if starts else range(1, max(wanted) + 1)
-    search = Search(mixture, prior, rows, ks, tol, seed)
-    if starts:
-        yield from search.run(search.random(ks, starts))
-    elif search.is_long:
-        pilot = yield from find_optima(mixture, prior, search.sample, wanted, starts=None, tol=1e-3, seed=seed)
-        yield from search.extend(pilot, wanted)
-        improved = yield from search.find_rare_clusters(wanted)
-        full = yield from search.optima()
-        counts: dict[int, Any] = {k: {"starts": pilot[k].starts, "starts_at_best": pilot[k].starts_at_best} for k in ks}
-        return {k: full[k] if improved and k >= min(improved) else full[k]._replace(**counts[k]) for k in ks}
-    else:
-        yield from search.adapt(wanted)
-    return (yield from search.optima())
-
-
-def refit(
-    mixture: Mixture, prior: Prior | None, rows: tuple[Array, Array], start: Optimum, tol: float
-) -> Task[Optimum]:
-    """Fit other rows from an optimum, moved a little off any boundary that it lies on."""
-    k = len(start.statistics)
-    search = Search(mixture, prior, rows, [k], tol, 0)
-    yield from search.run([(start.statistics + start.statistics.sum(0) / search.n)[None]])
-    return (yield from search.optima())[k]
-
-
-def polish(mixture: Mixture, rows: tuple[Array, Array], start: Optimum) -> Task[Optimum]:
-    """Take a maximum-likelihood fit on to the limit of rounding, with its clusters in the same order.
-
-    EM nears a boundary, and leaves one, so slowly that at any ordinary tolerance it is unclear which estimates lie
-    there. A trace of the whole table in each cluster lets those go that should.
-    """
-    k = len(start.statistics)
-    search = Search(mixture, None, rows, [k], 0.0, 0)
-    nudged = search.begin([(start.statistics + 1e-3 * start.statistics.sum(0) / search.n)[None]])
-    if not mixture.membership.conjugate:  # its M-step only improves on where it starts
-        for name, array in start.theta["membership"].items():
-            nudged.theta["membership"][name][0, :k] = array
-    passes = int(np.clip(_SURPLUS_ROWS / len(rows[1]), 50, MOST_PASSES))
-    reached = take((yield Request(mixture, None, search.blocks, nudged, Stop(0.0, passes, True))), 0)
-    theta = reorder(reached.theta, np.arange(k))
-    return start._replace(theta=theta, statistics=reached.statistics[:k], objective=float(reached.objective))
