@@ -15,6 +15,10 @@ def keep_compiled_code() -> None:
 
     JAX's own variables win: `JAX_COMPILATION_CACHE_DIR` moves the cache, `JAX_COMPILATION_CACHE_MAX_SIZE` sets
     its size in bytes, and `JAX_ENABLE_COMPILATION_CACHE=false` turns it off.
+
+    Examples:
+        >>> import bayesmix as bm
+        >>> bm.keep_compiled_code()
     """
     folder = os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(user_cache_path("bayesmix")))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")

@@ -168,6 +168,21 @@ def calibrate(
         truth: Known parameters to simulate from instead, which need no correction.
         seed: Seeds the tables.
         progress: Whether to show a progress bar.
+
+    Returns:
+        A result with `table`, `rates` and `rows_needed`.
+
+    Raises:
+        DataError: If the selection has under two fits or lacks one to simulate from, and under survey weights.
+
+    Examples:
+        >>> import numpy as np
+        >>> import bayesmix as bm
+        >>> rng = np.random.default_rng(0)
+        >>> data = bm.study.generate(rng, n=300, k=3, n_normal=2, n_categorical=2, separation="well")
+        >>> selection = bm.select(data, range(1, 5))
+        >>> float(bm.calibrate(selection, k=[3], sizes=[], replications=10).rates.loc["BIC", 3])
+        1.0
     """
     check_whole("replications", replications, 10)
     chosen, n, ks = selection.best.k, round(selection.best.n), np.array(list(selection.fits))

@@ -93,6 +93,7 @@ class MixedMixture(ClusterMixin, BaseEstimator):
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        """Each row's probability of each cluster."""
         check_is_fitted(self)
         return self.model_.predict_proba(self._frame(X, reset=False)).to_numpy(copy=True)
 

@@ -1,4 +1,6 @@
+import inspect
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -27,3 +29,17 @@ def test_links_lead_somewhere(name):
 def test_every_public_name_and_limit_is_listed():
     assert [name for name in bm.__all__ if not re.search(rf"[`.]{name}\b", TEXTS["api.md"])] == []
     assert [what for what, limit in LIMITS.items() if f"| {what} | {limit:,} |" not in TEXTS["files.md"]] == []
+
+
+REFERENCE = runpy.run_path(ROOT / "docs" / "make_reference.py")
+
+
+def test_the_reference_is_current():
+    assert TEXTS["reference.md"] == REFERENCE["page"](), "Run docs/make_reference.py"
+
+
+def test_every_public_function_says_what_it_returns_and_has_an_example():
+    for name, function in REFERENCE["public_names"]().items():
+        if inspect.isfunction(function):
+            returns = inspect.signature(function).return_annotation is not None
+            assert ("Returns:" in function.__doc__, "Examples:" in function.__doc__) == (returns, True), name

@@ -85,6 +85,22 @@ def blrt(
         alpha: The level of each test.
         seed: Seeds the tables.
         progress: Whether to show a progress bar.
+
+    Returns:
+        A result with `table`, and `k`: the first K that is not rejected.
+
+    Raises:
+        DataError: If a fit at K + 1 is lacking, with a prior, under survey weights, and if the replicates are too few
+            for `alpha`.
+
+    Examples:
+        >>> import numpy as np
+        >>> import bayesmix as bm
+        >>> rng = np.random.default_rng(0)
+        >>> data = bm.study.generate(rng, n=300, k=3, n_normal=2, n_categorical=2, separation="well")
+        >>> selection = bm.select(data, range(1, 5))
+        >>> bm.blrt(selection, replicates=19).k
+        3
     """
     fits = selection.fits
     testable = [size for size in fits if size + 1 in fits]

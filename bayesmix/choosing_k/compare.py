@@ -39,6 +39,12 @@ def compare(selections: Mapping[str, Selection], *, criterion: str = "BIC") -> p
     The index is the selection's name and K, and `delta` is the criterion's distance from the best, with the
     penalty for tiny clusters.
 
+    Returns:
+        A table with a row for each selection and K.
+
+    Raises:
+        DataError: If the selections differ in their rows, their columns or the scale of a column.
+
     Examples:
         >>> import bayesmix as bm
         >>> data = bm.datasets.penguins()

@@ -106,6 +106,7 @@ class CrossCheck(Displayed):
 
     @property
     def verdict(self) -> str:
+        """The conclusion, in a sentence."""
         if self.confident:
             return f"K = {self.k}, with confidence."
         if self.misfit and self.posterior.mode == 1:
@@ -176,6 +177,21 @@ def cross_check(
         prior: By default the selection's prior, or else `Prior()`.
         seed: Seeds every sampler.
         progress: Whether to show a progress bar.
+
+    Returns:
+        A `CrossCheck`.
+
+    Raises:
+        DataError: Under survey weights or with covariates, and if there are too many columns to check each pair.
+
+    Examples:
+        >>> import numpy as np
+        >>> import bayesmix as bm
+        >>> rng = np.random.default_rng(0)
+        >>> data = bm.study.generate(rng, n=300, k=3, n_normal=2, n_categorical=2, separation="well")
+        >>> selection = bm.select(data, range(1, 5))
+        >>> bm.cross_check(selection).verdict
+        'K = 3, with confidence.'
     """
     if not isinstance(selection, Selection):
         raise DataError(f"cross_check takes the result of `bm.select`, not a {type(selection).__name__}.")

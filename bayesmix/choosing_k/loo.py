@@ -61,7 +61,23 @@ def score_rows(draws: Draws) -> np.ndarray:
 
 
 def loo(selection: Selection, *, prior: Prior | None = None, draws: int = 1000, seed: int = 0) -> Loo:
-    """Leave-one-out cross-validation at each K. A row of frequency f counts as f rows, each left out singly."""
+    """Leave-one-out cross-validation at each K. A row of frequency f counts as f rows, each left out singly.
+
+    Returns:
+        A result with `table`, and `k`: the smallest K within one standard error of the best.
+
+    Raises:
+        DataError: Under survey weights or with covariates.
+
+    Examples:
+        >>> import numpy as np
+        >>> import bayesmix as bm
+        >>> rng = np.random.default_rng(0)
+        >>> data = bm.study.generate(rng, n=300, k=3, n_normal=2, n_categorical=2, separation="well")
+        >>> selection = bm.select(data, range(1, 5))
+        >>> bm.loo(selection).k
+        3
+    """
     check_whole("draws", draws, 100)
     scores = in_threads(lambda fit: score_rows(short_run(fit, prior, seed, draws)), selection.fits.values())
     return Loo(dict(zip(selection.fits, scores, strict=True)), selection.best.rows().distinct[1])

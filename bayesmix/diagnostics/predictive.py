@@ -99,6 +99,21 @@ def check_draws(draws: Draws, replicates: int, seed: int) -> PredictiveChecks:
 def predictive_checks(
     fit: Fit, *, prior: Prior | None = None, replicates: int = 100, seed: int = 0, data: object = None
 ) -> PredictiveChecks:
-    """Check a fit's assumptions against `replicates` tables drawn from its posterior, with its missing cells."""
+    """Check a fit's assumptions against `replicates` tables drawn from its posterior, with its missing cells.
+
+    Returns:
+        A result with `table`, `failures`, and the `columns` at fault.
+
+    Raises:
+        DataError: Under survey weights or with covariates.
+
+    Examples:
+        >>> import numpy as np
+        >>> import bayesmix as bm
+        >>> rng = np.random.default_rng(0)
+        >>> data = bm.study.generate(rng, n=300, k=3, n_normal=2, n_categorical=2, separation="well")
+        >>> bm.predictive_checks(bm.fit(data, 3)).columns
+        []
+    """
     check_whole("replicates", replicates, 20)
     return check_draws(short_run(with_rows(fit, data), prior, seed), replicates, seed)

@@ -14,6 +14,18 @@ def classification(fit: Fit, *, data: object = None) -> pd.DataFrame:
     """The average posterior probabilities: a row for the cluster assigned, a column for each cluster.
 
     The diagonal is near 1 where assignment is sure. `rows` is the number assigned, with their weights.
+
+    Returns:
+        A table with a row for each cluster assigned.
+
+    Raises:
+        DataError: If the fit has no rows and `data` is not its table.
+
+    Examples:
+        >>> import bayesmix as bm
+        >>> fit = bm.fit(bm.datasets.penguins(), 2)
+        >>> int(bm.classification(fit)["rows"].sum())
+        344
     """
     values, weights = with_rows(fit, data).rows().distinct
     responsibilities = fit.mixture.responsibilities(fit.theta, values)
@@ -26,6 +38,18 @@ def separation(fit: Fit, *, data: object = None) -> pd.Series:
     """The share of each column's variation that lies between the clusters, largest first.
 
     It is eta squared for a numeric column, and Goodman and Kruskal's tau for a categorical one.
+
+    Returns:
+        A Series with the columns' names as its index.
+
+    Raises:
+        DataError: If the fit has no rows and `data` is not its table.
+
+    Examples:
+        >>> import bayesmix as bm
+        >>> fit = bm.fit(bm.datasets.penguins(), 2)
+        >>> bm.separation(fit).index[0]
+        'flipper_length_mm'
     """
     values, weights = with_rows(fit, data).rows().distinct
     shares = fit.mixture.responsibilities(fit.theta, values) * weights

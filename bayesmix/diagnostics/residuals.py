@@ -84,6 +84,20 @@ def residuals(
 
     A residual is a chi-squared over its degrees of freedom: for two categorical columns, Pearson's for their
     two-way table. Its distribution is not chi-squared, so each replicate is drawn from the fit and refitted.
+
+    Returns:
+        A result with the pairs in `table`, the tests of a table of categories in `overall`, and `notes`.
+
+    Raises:
+        DataError: Under survey weights, and if there are too many columns to check each pair.
+
+    Examples:
+        >>> import numpy as np
+        >>> import bayesmix as bm
+        >>> rng = np.random.default_rng(0)
+        >>> data = bm.study.generate(rng, n=300, k=3, n_normal=2, n_categorical=2, separation="well")
+        >>> len(bm.residuals(bm.fit(data, 3), replicates=19).table)
+        6
     """
     fit = with_rows(fit, data)
     pairs, columns = pairs_of(fit), fit.schema.columns

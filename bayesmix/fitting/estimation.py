@@ -70,6 +70,12 @@ def select(
         tol: EM stops when a plain step gains less than this in total log-likelihood.
         seed: Seeds the starts.
 
+    Returns:
+        A `Selection`, with a fit for each K that could be fitted.
+
+    Raises:
+        DataError: If the table or a keyword cannot be used, or no K can be fitted.
+
     Examples:
         >>> import bayesmix as bm
         >>> selection = bm.select(bm.datasets.penguins(), k=range(1, 9))
@@ -104,6 +110,12 @@ def fit(
     **options: Unpack[TableOptions],
 ) -> Fit:
     """Fit a mixture of `k` clusters. The keywords are those of `select`.
+
+    Returns:
+        A `Fit`.
+
+    Raises:
+        DataError: As `select` does, and if the table has fewer distinct rows than `k`.
 
     Examples:
         >>> import bayesmix as bm

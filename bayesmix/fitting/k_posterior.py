@@ -35,10 +35,12 @@ class PosteriorK(Displayed):
 
     @property
     def probabilities(self) -> pd.Series:
+        """The probability of each K."""
         return self._shares(self.draws)
 
     @property
     def mode(self) -> int:
+        """The most probable K."""
         return int(self.probabilities.idxmax())
 
     def credible_set(self, probability: float = 0.95) -> list[int]:
@@ -61,6 +63,7 @@ class PosteriorK(Displayed):
 
     @property
     def converged(self) -> bool:
+        """Whether the chains from the two ends agree."""
         return self.disagreement <= _MOST_DISTANCE
 
     @property
@@ -105,6 +108,20 @@ def posterior_k(
         draws: The sweeps kept from each chain, after half as many again. By default 2,000, doubled up to
             twice while the two ends disagree.
         seed: Seeds the chains.
+
+    Returns:
+        A `PosteriorK`.
+
+    Raises:
+        DataError: If the table cannot be used, and under survey weights or with covariates.
+
+    Examples:
+        >>> import numpy as np
+        >>> import bayesmix as bm
+        >>> rng = np.random.default_rng(0)
+        >>> data = bm.study.generate(rng, n=300, k=3, n_normal=2, n_categorical=2, separation="well")
+        >>> bm.posterior_k(data).mode
+        3
     """
     return count_clusters(prepare(data, **options), max_k, (prior or Prior()).checked(), draws, seed)
 

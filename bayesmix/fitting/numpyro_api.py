@@ -25,6 +25,19 @@ def numpyro_model(
         data: A DataFrame, described by the keywords of `select`, or a `Fit`.
         k: The number of clusters. A fit supplies its own.
         prior: By default the fit's prior, or else `Prior()`.
+
+    Returns:
+        A function for NumPyro, which returns the parameters.
+
+    Raises:
+        DataError: If a fit comes with keywords that describe a table, or has no rows.
+
+    Examples:
+        >>> from numpyro import handlers
+        >>> import bayesmix as bm
+        >>> model = bm.numpyro_model(bm.datasets.penguins(), 2)
+        >>> handlers.trace(handlers.seed(model, 0)).get_trace()["membership.proportions"]["value"].shape
+        (2,)
     """
     if isinstance(data, Fit):
         if options:

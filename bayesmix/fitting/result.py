@@ -56,6 +56,7 @@ class Fit(Displayed):
 
     @property
     def n_parameters(self) -> int:
+        """The number of free parameters."""
         return self.evidence.p
 
     @property

@@ -43,7 +43,21 @@ def conjugate_rows(table: Table, purpose: str) -> np.ndarray:
 
 
 def gibbs_kernel(fit: Fit, *, prior: Prior | None = None, data: object = None) -> gibbs.Gibbs:
-    """The Gibbs sampler of a fit's model, for `numpyro.infer.MCMC`. Its draws are not relabelled."""
+    """The Gibbs sampler of a fit's model, for `numpyro.infer.MCMC`. Its draws are not relabelled.
+
+    Returns:
+        A kernel, to be run inside `with jax.enable_x64(True)`.
+
+    Raises:
+        DataError: Under survey weights or with covariates.
+
+    Examples:
+        >>> from numpyro.infer import MCMC
+        >>> import bayesmix as bm
+        >>> fit = bm.fit(bm.datasets.penguins(), 2)
+        >>> MCMC(bm.gibbs_kernel(fit), num_warmup=100, num_samples=100).num_samples
+        100
+    """
     values = conjugate_rows(with_rows(fit, data).rows(), "Gibbs sampling")
     return gibbs.Gibbs.on(fit.mixture, prior_of(fit, prior), values, fit.optimum.statistics)
 
@@ -156,6 +170,20 @@ def sample(
         predictive: Whether to add a new table for each draw, for ArviZ's predictive plots.
         seed: Seeds the chains.
         data: The table, for a loaded fit.
+
+    Returns:
+        A DataTree with the group `posterior`, and those asked for.
+
+    Raises:
+        DataError: Under survey weights, and for Gibbs with covariates.
+
+    Examples:
+        >>> import numpy as np
+        >>> import bayesmix as bm
+        >>> rng = np.random.default_rng(0)
+        >>> data = bm.study.generate(rng, n=300, k=3, n_normal=2, n_categorical=2, separation="well")
+        >>> bm.sample(bm.fit(data, 3))["posterior"]["proportions"].shape
+        (4, 1000, 3)
     """
     import xarray as xr
 

@@ -141,6 +141,11 @@ def read_table(
 
     Raises:
         DataError: If the file is damaged, or can be read in two ways. The message names the keyword that settles it.
+
+    Examples:
+        >>> import bayesmix as bm
+        >>> bm.read_table("bayesmix/datasets/penguins.csv").shape  # in a clone
+        (344, 7)
     """
     options = checked_options(
         header, names, footer=footer, sheet=sheet, separator=separator, decimal=decimal, encoding=encoding

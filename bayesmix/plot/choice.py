@@ -39,14 +39,38 @@ def _draw_criteria(axis: Axes, selection: Selection, names: Iterable[str] | None
 
 
 def criteria(selection: Selection, names: Iterable[str] | None = None) -> Figure:
-    """Each criterion's distance from its own minimum over K, with the penalty for tiny clusters."""
+    """Each criterion's distance from its own minimum over K, with the penalty for tiny clusters.
+
+    Returns:
+        A Matplotlib figure.
+
+    Raises:
+        DataError: If a name is no criterion.
+
+    Examples:
+        >>> import bayesmix as bm
+        >>> selection = bm.select(bm.datasets.penguins(), range(1, 4))
+        >>> figure = bm.plot.criteria(selection, ["BIC", "AIC3"])
+    """
     figure, (axis,) = panels(1, 1, (6.4, 3.8))
     _draw_criteria(axis, selection, names)
     return figure
 
 
 def cross_check(check: "CrossCheck") -> Figure:
-    """The criteria, the posterior over K under each prior, and LOO, under the verdict."""
+    """The criteria, the posterior over K under each prior, and LOO, under the verdict.
+
+    Returns:
+        A Matplotlib figure.
+
+    Examples:
+        >>> import numpy as np
+        >>> import bayesmix as bm
+        >>> rng = np.random.default_rng(0)
+        >>> data = bm.study.generate(rng, n=300, k=3, n_normal=2, n_categorical=2, separation="well")
+        >>> selection = bm.select(data, range(1, 5))
+        >>> figure = bm.plot.cross_check(bm.cross_check(selection))
+    """
     figure, (left, middle, right) = panels(1, 3, (11, 3.7))
     _draw_criteria(left, check.selection, None)
     table = check.table
@@ -68,7 +92,22 @@ def cross_check(check: "CrossCheck") -> Figure:
 
 
 def calibration(result: "Calibration", names: Iterable[str] = ("BIC", "AIC3", "ICL-BIC")) -> Figure:
-    """How often each criterion finds the chosen K as the table grows, with 90% intervals."""
+    """How often each criterion finds the chosen K as the table grows, with 90% intervals.
+
+    Returns:
+        A Matplotlib figure.
+
+    Raises:
+        DataError: If a name is no criterion.
+
+    Examples:
+        >>> import numpy as np
+        >>> import bayesmix as bm
+        >>> rng = np.random.default_rng(0)
+        >>> data = bm.study.generate(rng, n=300, k=3, n_normal=2, n_categorical=2, separation="well")
+        >>> selection = bm.select(data, range(1, 5))
+        >>> figure = bm.plot.calibration(bm.calibrate(selection, k=[3], sizes=[0.5], replications=10))
+    """
     figure, (axis,) = panels(1, 1, (6.4, 3.8))
     for index, name in enumerate(map(criterion_named, names)):
         rates = result.table.loc[result.k].xs(name, level="criterion")

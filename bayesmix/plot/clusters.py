@@ -55,6 +55,14 @@ def profiles(fit: Fit, most: int = 100) -> Figure:
     """Each cluster's means and shares, shaded by their distance from those of the whole table.
 
     A column with two levels shows one. Of more than `most` rows, those in which the clusters differ most are kept.
+
+    Returns:
+        A Matplotlib figure.
+
+    Examples:
+        >>> import bayesmix as bm
+        >>> fit = bm.fit(bm.datasets.penguins(), 2)
+        >>> figure = bm.plot.profiles(fit)
     """
     rows = _contrasts(fit)
     strength = rows["distances"].map(lambda distances: fit.evidence.proportions @ distances**2)
@@ -75,7 +83,19 @@ def profiles(fit: Fit, most: int = 100) -> Figure:
 
 
 def membership(fit: Fit, *, data: object = None) -> Figure:
-    """How sure the assignments are: for each cluster, the probability that its rows have of belonging to it."""
+    """How sure the assignments are: for each cluster, the probability that its rows have of belonging to it.
+
+    Returns:
+        A Matplotlib figure.
+
+    Raises:
+        DataError: If the fit has no rows and `data` is not its table.
+
+    Examples:
+        >>> import bayesmix as bm
+        >>> fit = bm.fit(bm.datasets.penguins(), 2)
+        >>> figure = bm.plot.membership(fit)
+    """
     values, weights = with_rows(fit, data).rows().distinct
     responsibilities = fit.mixture.responsibilities(fit.theta, values)
     assigned, certainty = responsibilities.argmax(0), responsibilities.max(0)
@@ -101,7 +121,16 @@ def membership(fit: Fit, *, data: object = None) -> Figure:
 
 
 def splits(selection: Selection) -> Figure:
-    """How rows move between clusters from each K to the next. Widths and areas show the shares of the rows."""
+    """How rows move between clusters from each K to the next. Widths and areas show the shares of the rows.
+
+    Returns:
+        A Matplotlib figure.
+
+    Examples:
+        >>> import bayesmix as bm
+        >>> selection = bm.select(bm.datasets.penguins(), range(1, 4))
+        >>> figure = bm.plot.splits(selection)
+    """
     values, weights = selection.best.rows().distinct
     fits, weights = list(selection.fits.values()), weights / weights.sum()
     figure, (axis,) = panels(1, 1, (max(6.4, 0.5 * fits[-1].k), 0.6 + 0.6 * len(fits)))

@@ -16,7 +16,16 @@ _TITLES = {"fit": "The true K recovered", "overfit": "Too many clusters chosen",
 
 
 def against_paper(results: Results, outcome: str = "fit") -> Figure:
-    """Figure 1 ("fit"), 2 ("overfit") or 3 ("underfit") of Fonseca (2018), ours beside the published one."""
+    """Figure 1 ("fit"), 2 ("overfit") or 3 ("underfit") of Fonseca (2018), ours beside the published one.
+
+    Returns:
+        A Matplotlib figure.
+
+    Examples:
+        >>> import bayesmix as bm
+        >>> results = bm.study.load("results/fonseca2018-posterior")  # in a clone
+        >>> figure = bm.plot.against_paper(results, "overfit")
+    """
     ours = 100 * results.rates(outcome=outcome).sort_values("rate", ascending=False, kind="stable")
     published = paper.published().T["overall", outcome].reindex(ours.index)
     figure, (axis,) = panels(1, 1, (9.5, 4))
@@ -33,7 +42,16 @@ def against_paper(results: Results, outcome: str = "fit") -> Figure:
 
 
 def recovery(posterior: Any) -> Figure:
-    """ArviZ's forest plot of the recovery rates from `bm.study.recovery`, best first."""
+    """ArviZ's forest plot of the recovery rates from `bm.study.recovery`, best first.
+
+    Returns:
+        A Matplotlib figure.
+
+    Examples:
+        >>> import bayesmix as bm
+        >>> results = bm.study.load("results/fonseca2018-posterior")  # in a clone
+        >>> figure = bm.plot.recovery(bm.study.recovery(results))  # doctest: +SKIP
+    """
     import arviz as az
     from matplotlib import pyplot
 
@@ -53,7 +71,16 @@ def recovery(posterior: Any) -> Figure:
 
 
 def reliability(table: pd.DataFrame) -> Figure:
-    """The calibration of the posterior over K, from `bm.study.reliability`."""
+    """The calibration of the posterior over K, from `bm.study.reliability`.
+
+    Returns:
+        A Matplotlib figure.
+
+    Examples:
+        >>> import bayesmix as bm
+        >>> results = bm.study.load("results/fonseca2018-posterior")  # in a clone
+        >>> figure = bm.plot.reliability(bm.study.reliability(results))
+    """
     figure, (axis,) = panels(1, 1, (4.6, 4.4))
     axis.plot([0, 1], [0, 1], color=GREY, linewidth=1, linestyle=":")
     axis.errorbar(table["stated"], table["true"], 1.96 * table["mcse"], color=BLUE, marker="o")
@@ -62,7 +89,16 @@ def reliability(table: pd.DataFrame) -> Figure:
 
 
 def scenarios(results: Results, by: str, selectors: Sequence[str] | None = None) -> Figure:
-    """The recovery rate of each selector at each level of one factor, in percent."""
+    """The recovery rate of each selector at each level of one factor, in percent.
+
+    Returns:
+        A Matplotlib figure.
+
+    Examples:
+        >>> import bayesmix as bm
+        >>> results = bm.study.load("results/fonseca2018-posterior")  # in a clone
+        >>> figure = bm.plot.scenarios(results, "separation")
+    """
     rates = results.rates(by)
     table = 100 * rates["rate"].unstack(sort=False)[list(selectors or results.overview().index)]
     figure, (axis,) = panels(1, 1, (3.2 + 0.56 * table.shape[1], 1.6 + 0.27 * len(table)))

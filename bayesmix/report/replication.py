@@ -17,7 +17,16 @@ _FIGURES = {"fit": "figure1_fit.png", "overfit": "figure2_overfit.png", "underfi
 
 
 def write_replication(results: Results, out: Location) -> None:
-    """Write `report.md`, and the tables and figures that it draws on, into a folder."""
+    """Write `report.md`, and the tables and figures that it draws on, into a folder.
+
+    Raises:
+        OSError: If the folder cannot be written.
+
+    Examples:
+        >>> import bayesmix as bm
+        >>> results = bm.study.load("results/fonseca2018-posterior")  # in a clone
+        >>> bm.report.write_replication(results, "output/again")  # doctest: +SKIP
+    """
     with staged(out) as folder:
         results.table[[*results.factors, "replication", "criterion", "chosen"]].to_csv(
             folder / "choices.csv", index=False

@@ -21,7 +21,19 @@ def _leaders(hits: pd.DataFrame) -> pd.DataFrame:
 
 
 def write_robustness(results: Results, out: Location, *, misspecified: Collection[str]) -> None:
-    """Write `report.md` with its tables and figure. `misspecified` names the scenarios that break the model."""
+    """Write `report.md` with its tables and figure. `misspecified` names the scenarios that break the model.
+
+    Raises:
+        OSError: If the folder cannot be written.
+
+    Examples:
+        >>> import tempfile
+        >>> import bayesmix as bm
+        >>> folder = tempfile.mkdtemp()
+        >>> results = bm.study.load("results/fonseca2018-posterior")  # in a clone
+        >>> scenarios = bm.study.combine({"as in the paper": results}, "scenario")
+        >>> bm.report.write_robustness(scenarios, folder, misspecified=[])
+    """
     hits, rates = results.outcomes(), results.rates("scenario")
     for outcome in ("underfit", "overfit", "failed"):
         rates[outcome] = results.rates("scenario", outcome)["rate"]

@@ -15,6 +15,16 @@ def write(analysis: Analysis | Selection, out: Location) -> None:
     """Write `report.html`, `model.json` and the CSV tables into a folder: all of them, or on an error none.
 
     Optional tables left by an earlier analysis in the folder are removed, so that none describes another model.
+
+    Raises:
+        OSError: If the folder or one of its files cannot be written.
+
+    Examples:
+        >>> import os, tempfile
+        >>> import bayesmix as bm
+        >>> bm.report.write(bm.select(bm.datasets.penguins(), range(1, 4)), folder := tempfile.mkdtemp())
+        >>> sorted(os.listdir(folder))
+        ['clusters.csv', 'criteria.csv', 'model.json', 'profiles.csv', 'report.html']
     """
     analysis = analysis if isinstance(analysis, Analysis) else Analysis(analysis)
     fit = analysis.selection.best

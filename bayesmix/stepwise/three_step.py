@@ -102,6 +102,19 @@ def three_step(
         levels: The order of some columns' levels, of which the first is the reference.
         level: The level of the intervals.
         data: The table, for a loaded fit or if it has gained columns.
+
+    Returns:
+        A result with `coefficients`, `outcomes`, `odds_ratios`, `tests`, `classification_errors` and `columns`.
+
+    Raises:
+        DataError: If the fit has one cluster, covariates or a prior, or models a column that is named.
+
+    Examples:
+        >>> import bayesmix as bm
+        >>> fit = bm.fit(bm.datasets.penguins(), 2, columns=["bill_length_mm", "flipper_length_mm"])
+        >>> result = bm.three_step(fit, covariates=["sex"], outcomes=["body_mass_g"])
+        >>> result.tests.index.unique("column").tolist()
+        ['sex', 'body_mass_g']
     """
     fit, names = with_rows(fit, data), (as_list(covariates), as_list(outcomes))
     frame = numbered(fit.rows().frame).iloc[fit.rows().positions]

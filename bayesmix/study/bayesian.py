@@ -51,7 +51,20 @@ def _with_error(events: pd.Series) -> tuple[float, float, int]:
 
 
 def trust(results: Results) -> pd.DataFrame:
-    """The coverage and size of the 95% credible sets, and how often the cross-check is confident and right."""
+    """The coverage and size of the 95% credible sets, and how often the cross-check is confident and right.
+
+    Returns:
+        A table of means with their Monte Carlo errors.
+
+    Raises:
+        DataError: If the study ran without `POSTERIOR_SELECTORS`.
+
+    Examples:
+        >>> import bayesmix as bm
+        >>> results = bm.study.load("results/fonseca2018-posterior")  # in a clone
+        >>> list(bm.study.trust(results))
+        ['mean', 'mcse', 'data_sets']
+    """
     rows = _posterior_rows(results)
     confident, right = rows["confident"].astype(bool), rows["chosen"] == rows["k"]
     covered = pd.Series([k in members for k, members in zip(rows["k"], rows["credible_set"], strict=True)])
@@ -69,7 +82,20 @@ def trust(results: Results) -> pd.DataFrame:
 
 
 def reliability(results: Results) -> pd.DataFrame:
-    """The calibration of p(K): among the K given about the same probability, the share that were true."""
+    """The calibration of p(K): among the K given about the same probability, the share that were true.
+
+    Returns:
+        A table with a row for each range of probabilities.
+
+    Raises:
+        DataError: If the study ran without `POSTERIOR_SELECTORS`.
+
+    Examples:
+        >>> import bayesmix as bm
+        >>> results = bm.study.load("results/fonseca2018-posterior")  # in a clone
+        >>> list(bm.study.reliability(results))
+        ['stated', 'true', 'mcse', 'count']
+    """
     rows = _posterior_rows(results)
     stated = np.array(rows["probabilities"].tolist())
     true = np.arange(1, stated.shape[1] + 1) == rows["k"].to_numpy()[:, None]
@@ -87,7 +113,17 @@ def reliability(results: Results) -> pd.DataFrame:
 
 
 def agreement(results: Results) -> pd.DataFrame:
-    """How often each selector chose the posterior's mode, and how often it was right when it did and did not."""
+    """How often each selector chose the posterior's mode, and how often it was right when it did and did not.
+
+    Returns:
+        A table with a row for each selector.
+
+    Examples:
+        >>> import bayesmix as bm
+        >>> results = bm.study.load("results/fonseca2018-posterior")  # in a clone
+        >>> list(bm.study.agreement(results))
+        ['agrees', 'right_if_agrees', 'right_if_not']
+    """
     chosen, hits = results.chosen.drop(columns="posterior"), results.outcomes().drop(columns="posterior").astype(float)
     agrees = chosen.eq(results.chosen["posterior"], axis=0)
     columns = {"agrees": agrees, "right_if_agrees": hits.where(agrees), "right_if_not": hits.mask(agrees)}

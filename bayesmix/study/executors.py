@@ -41,6 +41,18 @@ def pool(workers: int | None = None, scheduler: str | None = None) -> AbstractCo
     Args:
         workers: The number of local processes. By default one for each core, or on an accelerator this one alone.
         scheduler: The address of a Dask scheduler whose workers have bayesmix installed.
+
+    Returns:
+        A context that gives a `concurrent.futures.Executor`.
+
+    Raises:
+        DataError: If a scheduler is named and Dask is not installed.
+
+    Examples:
+        >>> import bayesmix as bm
+        >>> with bm.study.pool(workers=1) as executor:
+        ...     executor.submit(abs, -2).result()
+        2
     """
     check_whole("workers", 1 if workers is None else workers)
     if scheduler:

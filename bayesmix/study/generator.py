@@ -124,6 +124,19 @@ def population(
         variance: "varying" or "equal" across the clusters.
         concentration: The proportions are Dirichlet with this concentration.
         smallest: If not 0, the proportion of the last cluster.
+
+    Returns:
+        A mixture with known parameters, for `calibrate(truth=...)`.
+
+    Raises:
+        DataError: If it has no column, or no distance gives that separation.
+
+    Examples:
+        >>> import numpy as np
+        >>> import bayesmix as bm
+        >>> rng = np.random.default_rng(0)
+        >>> round(float(bm.study.population(rng, k=2, n_normal=2, separation=0.8).relative_entropy(10_000, rng)), 1)
+        0.8
     """
     check_whole("k", k)
     target = SEPARATIONS.get(separation) if isinstance(separation, str) else separation
@@ -171,7 +184,22 @@ def population(
 
 
 def generate(rng: np.random.Generator, *, n: int, **settings: Any) -> pd.DataFrame:
-    """A table of `n` rows from a new mixture. The other keywords are those of `population` and `Distortion`."""
+    """A table of `n` rows from a new mixture. The other keywords are those of `population` and `Distortion`.
+
+    Returns:
+        A DataFrame.
+
+    Raises:
+        DataError: As `population` does.
+
+    Examples:
+        >>> import numpy as np
+        >>> import bayesmix as bm
+        >>> rng = np.random.default_rng(0)
+        >>> data = bm.study.generate(rng, n=300, k=3, n_normal=2, n_categorical=2, separation="well")
+        >>> list(data)
+        ['x1', 'x2', 'c1', 'c2']
+    """
     distortion = Distortion(**{f.name: settings.pop(f.name) for f in fields(Distortion) if f.name in settings})
     drawn = population(rng, **settings)
     values, clusters = drawn.draw(n, rng)

@@ -37,7 +37,16 @@ def _rank_statistic(ranks: np.ndarray) -> np.ndarray:
 
 
 def friedman(table: pd.DataFrame, *, alpha: float = 0.05, permutations: int = 9999, seed: int = 0) -> Friedman:
-    """Rank the columns within each row, the largest highest, and test whether the columns differ."""
+    """Rank the columns within each row, the largest highest, and test whether the columns differ.
+
+    Returns:
+        The `statistic`, its p-values, the `rank_sums` and their `critical_difference`.
+
+    Examples:
+        >>> import bayesmix as bm
+        >>> bm.study.friedman(bm.study.paper.published().iloc[3:]).rank_sums.idxmax()
+        'AIC3'
+    """
     ranks = table.rank(axis=1).to_numpy()
     blocks, treatments = ranks.shape
     statistic = float(_rank_statistic(ranks))
@@ -51,13 +60,33 @@ def friedman(table: pd.DataFrame, *, alpha: float = 0.05, permutations: int = 99
 
 
 def cochran(hits: pd.DataFrame) -> Cochran:
-    """Cochran's Q for hits with a row for each data set. It is Friedman's statistic of binary data."""
+    """Cochran's Q for hits with a row for each data set. It is Friedman's statistic of binary data.
+
+    Returns:
+        The `statistic` and its `p_value`.
+
+    Examples:
+        >>> import bayesmix as bm
+        >>> results = bm.study.load("results/fonseca2018-posterior")  # in a clone
+        >>> bool(bm.study.cochran(results.outcomes()).p_value < 0.001)
+        True
+    """
     statistic = float(_rank_statistic(hits.astype(int).rank(axis=1).to_numpy()))
     return Cochran(statistic, stats.chi2.sf(statistic, hits.shape[1] - 1))
 
 
 def mcnemar(hits: pd.DataFrame) -> pd.DataFrame:
-    """The exact paired test of each pair of selectors, with Holm's correction over all the pairs."""
+    """The exact paired test of each pair of selectors, with Holm's correction over all the pairs.
+
+    Returns:
+        For each pair, the data sets that only one got right, and the p-values.
+
+    Examples:
+        >>> import bayesmix as bm
+        >>> results = bm.study.load("results/fonseca2018-posterior")  # in a clone
+        >>> list(bm.study.mcnemar(results.outcomes()[["AIC3", "BIC"]]))
+        ['only_first', 'only_second', 'p_value', 'holm_p_value']
+    """
     pairs = list(combinations(hits.columns, 2))
     only = np.array([((hits[a] & ~hits[b]).sum(), (hits[b] & ~hits[a]).sum()) for a, b in pairs])
     p_values = np.minimum(2 * stats.binom.cdf(only.min(1), only.sum(1), 0.5), 1)

@@ -33,6 +33,14 @@ def recovery(results: Results, *, draws: int = 500, seed: int = 0) -> xr.DataTre
 
     Its variables are `recovery_rate`; `best`, which is 1 for the selector with the highest rate in a draw, so
     that its mean is the probability of being the best; each `effect` on the logit; and `data_set_sd`.
+
+    Returns:
+        A DataTree for ArviZ.
+
+    Examples:
+        >>> import bayesmix as bm
+        >>> results = bm.study.load("results/fonseca2018-posterior")  # in a clone
+        >>> posterior = bm.study.recovery(results)  # doctest: +SKIP
     """
     hits = results.outcomes()
     design = hits.index.to_frame(index=False)[results.factors].astype(str)

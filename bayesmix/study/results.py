@@ -114,13 +114,39 @@ class Results(Displayed):
 
 
 def load(folder: Location) -> Results:
-    """The results saved in a study's folder, whether or not the study has ended."""
+    """The results saved in a study's folder, whether or not the study has ended.
+
+    Returns:
+        `Results`.
+
+    Raises:
+        DataError: If the folder holds no study, or a line of it is damaged.
+
+    Examples:
+        >>> import bayesmix as bm
+        >>> results = bm.study.load("results/fonseca2018-posterior")  # in a clone
+        >>> results.chosen.shape
+        (360, 15)
+    """
     checkpoint = Checkpoint(Path(folder))
     return Results.of(checkpoint.settings(), checkpoint.records())
 
 
 def combine(studies: Mapping[str, Results], factor: str) -> Results:
-    """Studies with the same selectors as one, with a new first factor for their names and the factors they share."""
+    """Studies with the same selectors as one, with a new first factor for their names and the factors they share.
+
+    Returns:
+        `Results`.
+
+    Raises:
+        DataError: If the selectors differ, or the name `factor` is taken.
+
+    Examples:
+        >>> import bayesmix as bm
+        >>> results = bm.study.load("results/fonseca2018-posterior")  # in a clone
+        >>> bm.study.combine({"first": results}, "study").factors[:2]
+        ['study', 'n']
+    """
     first = next(iter(studies.values()))
     if any(set(study.settings["selectors"]) != set(first.settings["selectors"]) for study in studies.values()):
         raise DataError("Only studies with the same selectors can be combined.")

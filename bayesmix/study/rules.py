@@ -31,7 +31,23 @@ def aic3_if_near_bic(selection: Selection) -> int:
 
 
 def bootstrap_test(selection: Selection) -> int:
-    """The first K not rejected at 5%, with the fewest replicates that give that level exactly."""
+    """The first K not rejected at 5%, with the fewest replicates that give that level exactly.
+
+    Returns:
+        That K.
+
+    Raises:
+        DataError: As `blrt` does.
+
+    Examples:
+        >>> import numpy as np
+        >>> import bayesmix as bm
+        >>> rng = np.random.default_rng(0)
+        >>> data = bm.study.generate(rng, n=300, k=3, n_normal=2, n_categorical=2, separation="well")
+        >>> selection = bm.select(data, range(1, 5))
+        >>> bm.study.bootstrap_test(selection)
+        3
+    """
     return blrt(selection, replicates=19, seed=selection.best.settings.seed, progress=False).k
 
 

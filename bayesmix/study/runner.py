@@ -148,6 +148,18 @@ def run(
         executor: Runs the data sets instead of a local pool: any `concurrent.futures.Executor`, such as a `pool`.
         batch: The number of data sets that a worker fits side by side: by default 1, or 64 on an accelerator.
         progress: Whether to show a progress bar.
+
+    Returns:
+        `Results`.
+
+    Raises:
+        DataError: If a setting cannot be used, or `out` holds a study with other settings or code.
+
+    Examples:
+        >>> import bayesmix as bm
+        >>> design = bm.study.Design({"n": 300, "k": 3, "n_normal": 2, "n_categorical": 2, "separation": "well"}, 2)
+        >>> bm.study.run(design, ["BIC"], k=range(1, 5), workers=1).chosen["BIC"].tolist()
+        [3.0, 3.0]
     """
     place = nullcontext(executor) if executor else pool(workers)
     check_whole("batch", batch := (64 if on_accelerator() else 1) if batch is None else batch)

@@ -90,6 +90,21 @@ def standard_errors(fit: Fit, *, level: float = 0.95, data: object = None) -> pd
     The proportions, or the covariates' coefficients against cluster 1, are under the column "(membership)". An
     estimate on the `boundary` has no standard error, and the others are conditional on it. Survey weights give
     sandwich errors, for rows sampled independently: strata and sampling units are not taken into account.
+
+    Returns:
+        A table with the columns `estimate`, `se`, `lower`, `upper` and `boundary`.
+
+    Raises:
+        DataError: For a fit with a prior, one that is short of its optimum, and one whose likelihood is flat.
+
+    Examples:
+        >>> import numpy as np
+        >>> import bayesmix as bm
+        >>> rng = np.random.default_rng(0)
+        >>> data = bm.study.generate(rng, n=300, k=3, n_normal=2, n_categorical=2, separation="well")
+        >>> errors = bm.standard_errors(bm.fit(data, 3))
+        >>> errors["se"]["(membership)"].round(2).tolist()
+        [0.03, 0.03, 0.03]
     """
     fit = with_rows(fit, data)
     found = curvature(fit)

@@ -38,6 +38,14 @@ def load(path: Location) -> Fit:
 
     Raises:
         DataError: If the file is not a model, is damaged, or is from a later release.
+
+    Examples:
+        >>> import tempfile
+        >>> import bayesmix as bm
+        >>> folder = tempfile.mkdtemp()
+        >>> bm.fit(bm.datasets.penguins(), 2).save(f"{folder}/model.json")
+        >>> bm.load(f"{folder}/model.json").k
+        2
     """
     try:
         stored = json.loads(Path(path).read_bytes())
