@@ -27,9 +27,11 @@ class Contents(NamedTuple):
     notes: list[str]
 
 
-# Read as Windows-1252, UTF-8 shows as pairs such as "Ã©", and other alphabets as words with no ASCII letter.
+# Read as Windows-1252, UTF-8 shows as pairs such as "Ã©", other alphabets as words or cells with no ASCII letter,
+# and Central European letters as signs inside a word.
 _GARBLED = re.compile(
-    r"[ÂÃâ][^\x00-\x7fÀ-ÿ]|(?<![A-Za-z\x80-\uffff])(?=[^\x00-\x7f]*[À-ÿ])[^\x00-\x7f]{2,}(?![A-Za-z\x80-\uffff])"
+    r"[ÂÃâ][^\x00-\x7fÀ-ÿ]|(?<![A-Za-z\x80-\uffff])(?=[^\x00-\x7f]*[À-ÿ])[^\x00-\x7f]{2,}(?![A-Za-z\x80-\uffff])|"
+    r"(?<![^,;\t\n])[À-Ïà-ï](?![^,;\t\n])|[a-zà-ÿ][¿³¹¥£¯][a-zà-ÿ]"
 )
 
 

@@ -25,7 +25,7 @@ _SAMPLE_LINES = 200
 
 def _text(path: Path, encoding: str | None) -> tuple[str, list[str]]:
     if encoding:
-        return path.read_bytes().decode(encoding), []
+        return path.read_bytes().decode(encoding), [f"The file's text was read as {encoding}."]
     if not path.stat().st_size:
         raise DataError(f"{path.name} is empty.")
     decoded = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"])
@@ -40,6 +40,8 @@ def _text(path: Path, encoding: str | None) -> tuple[str, list[str]]:
 def _sniff(lines: list[str], has_header: bool) -> str:
     if not set(lines[0]) & {*_SEPARATORS} and all(re.fullmatch(r"-?\d+(,\d+)?", line) for line in lines[1:]):
         return ";"  # one column, perhaps with decimal commas
+    if all(re.fullmatch(r" *(-?\d+(,\d+)? +)+-?\d+(,\d+)? *", line) for line in lines) and not has_header:
+        return " "  # the commas are decimal ones
     likely = [mark for mark in _SEPARATORS if sum(mark in line for line in lines) > len(lines) / 2]
     if len(likely) > 1:
         dialect = Detector().detect("\n".join(lines), delimiters=likely, method="consistency")

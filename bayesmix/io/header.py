@@ -157,6 +157,8 @@ def _is_further_header(head: Head, row: int, names: list[str], ask: bool) -> boo
         return True
     if row + 1 >= len(head.text) or head.like_data(row).any():
         return False
+    if {*head.text[row]} <= {*_NO_SUBHEADING}:
+        return True
     cells, below = head.text[row], head.text[row + 1 :]
     if any(
         re.search(r"\d", cell) and shape_of(cell) == shape_of(last) for cell, last in zip(cells, below[-1], strict=True)

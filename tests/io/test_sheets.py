@@ -113,7 +113,14 @@ def test_a_file_without_a_header(read, names):
 
 
 @pytest.mark.parametrize(
-    ("words", "encoding"), [(["да", "нет"], "cp1251"), (["男", "女"], "gbk"), (["はい", "いいえ"], "cp932")]
+    ("words", "encoding"),
+    [
+        (["да", "нет"], "cp1251"),
+        (["\u041c", "\u0416"], "cp1251"),
+        (["mężczyzna", "kobieta"], "cp1250"),
+        (["男", "女"], "gbk"),
+        (["はい", "いいえ"], "cp932"),
+    ],
 )
 def test_other_encodings_are_refused_until_named(read, words, encoding):
     content = f"a,b\n{words[0]},1\n{words[1]},2\n".encode(encoding)
@@ -284,3 +291,12 @@ def test_merged_headings(book, tmp_path):
     sheet.merge_cells("A12:C12")
     frame = saved(book, tmp_path)
     assert (list(frame), len(frame), frame["site"].nunique()) == (["site", "share: 2019", "share: 2020"], 19, 2)
+
+
+def test_surveymonkey_without_tick_boxes(read):
+    frame = read("ID,Sex,Smokes\n,Response,Response\n" + "".join(f"{row},{'FM'[row % 2]},No\n" for row in range(40)))
+    assert (list(frame), len(frame)) == (["ID", "Sex", "Smokes"], 40)
+
+
+def test_spaces_between_decimal_commas(read):
+    assert read("0,5 0,25 3\n1,5 2,75 4\n", header=0).to_numpy().tolist() == [[0.5, 0.25, 3], [1.5, 2.75, 4]]
