@@ -49,9 +49,11 @@ _RECORD = re.compile(
     r"response type|location ?(latitude|longitude|accuracy)|distribution channel|user language|"
     r"external (data )?reference|recipient .*|collector id|custom data \d+|lastpage|startlanguage|seed|redcap .*|"
     r"submission time|validation status|q (recaptcha|relevant|ballot).*|"
-    r".* (first click|last click|page submit|click count)"
+    r"interviewtime|group time \d+|q \d+ do( .*)?|.* (first click|last click|page submit|click count)"
 )
-_SURE_RECORD = re.compile(r"duration in seconds|location ?(latitude|longitude)|collector id|redcap .*|response ?id")
+_SURE_RECORD = re.compile(
+    r"duration in seconds|location ?(latitude|longitude)|collector id|redcap .*|response ?id|startlanguage|lastpage"
+)
 _QUALTRICS = {"Duration (in seconds)", "LocationLatitude", "LocationLongitude"}
 _EMAIL = r"[^@\s]+@[^@\s]+\.[A-Za-z]+"
 
@@ -76,7 +78,13 @@ def _is_survey_weight(cells: Cells, words: str) -> bool:
     if not (is_plain or is_likely) or cells.is_category or not cells.is_numeric or cells.series.nunique() <= 2:
         return False
     mean, sd = np.nanmean(cells.parsed[0]), np.nanstd(cells.parsed[0])
-    return bool(abs(mean - 1) < 0.005 if is_plain else abs(mean - 1) < 0.1 or sd > 0.3 * mean)
+    return bool(abs(mean - 1) < 0.2 and sd > 0.15 * mean if is_plain else abs(mean - 1) < 0.1 or sd > 0.3 * mean)
+
+
+def _are_full_names(cells: Cells) -> bool:
+    names = [str(spelling).split() for spelling in cells.first_spellings(20)]
+    are_capitalised = all(2 <= len(name) <= 4 and name[0].istitle() and name[-1].istitle() for name in names)
+    return are_capitalised and len({name[-1] for name in names}) > 3  # unlike "New Customer" and "Loyal Customer"
 
 
 def reason_to_leave_out(cells: Cells, frequencies: np.ndarray) -> str | None:
@@ -93,6 +101,8 @@ def reason_to_leave_out(cells: Cells, frequencies: np.ndarray) -> str | None:
     if (_DESIGN.fullmatch(words) or _PERSONAL.fullmatch(words)) and series.nunique() > 2:
         return "part of the survey's design" if _DESIGN.fullmatch(words) else "an identifier"
     if not cells.has_number_dtype and cells.has_spelling(_EMAIL):
+        return "an identifier"
+    if re.fullmatch(_PERSON, words) and not cells.has_number_dtype and _are_full_names(cells):
         return "an identifier"
     named = bool(_IDENTIFIER.search(words))
     if cells.is_category or series.dtype == bool:

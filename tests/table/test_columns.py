@@ -118,6 +118,7 @@ def test_an_option_that_matches_nothing_is_said(options, words):
         ),
         *((name, AGES / 40) for name in ("survey_weight", "SamplingWeight", "WTMEC2YR", "pweight", "fnlwgt", "sampwt")),
         ("weight", AGES / AGES.mean()),
+        ("customer", np.resize(["Ann Smith", "Bo Chen", "Cy Diaz", "Di Okafor", "Ed van Dam"], N)),
         ("created", 1_700_000_000 + AGES * 86_400),
         ("v", [f"Jan-{age}" for age in AGES]),
         ("email", [f"p{age % 30}@example.org" for age in AGES]),
