@@ -56,6 +56,8 @@ def impute(
             gaps = column.cells(rows).gaps() & (unobserved[:, position] @ responsibilities < 0.5)
             filled = np.where(gaps, guess, values[position])
             gaps |= frame[column.name].isna().to_numpy() & ~np.isnan(filled)  # a level such as "NA", which was blanked
+            if column.notation.decimal == "," and not column.levels and frame[column.name].dtype.kind in "if":
+                gaps |= ~np.isnan(filled)  # the file's reader did not know the model's mark
             if gaps.any():
                 result[column.name] = _filled(frame[column.name], column, filled, gaps)
     return result.set_axis(names, axis=1)

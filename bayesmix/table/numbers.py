@@ -45,9 +45,11 @@ class Marks(NamedTuple):
     doubts_point: bool = False  # semicolons separate the columns, so a point may not be a decimal one
 
     def with_model(self, notation: Notation) -> "Marks":
-        """A model's own mark overrules a custom, and nothing more."""
-        if self.known_by != "custom" or notation.decimal is None:
+        """A model's own mark overrules a custom. If the file shows the other, neither vouches for thousands."""
+        if self.known_by == "the user" or notation.decimal is None:
             return self
+        if self.known_by == "the file":
+            return self if self.decimal == notation.decimal else Marks(self.decimal, "the model")
         if notation.grouped:
             return Marks(notation.decimal, "the user")
         return self if self.decimal == notation.decimal else Marks(notation.decimal, "the model")

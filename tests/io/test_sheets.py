@@ -300,3 +300,10 @@ def test_surveymonkey_without_tick_boxes(read):
 
 def test_spaces_between_decimal_commas(read):
     assert read("0,5 0,25 3\n1,5 2,75 4\n", header=0).to_numpy().tolist() == [[0.5, 0.25, 3], [1.5, 2.75, 4]]
+
+
+def test_a_file_with_another_mark_than_the_models(read):
+    fit = bm.fit(read("x;v\n" + "".join(f"{row},5;1,{row + 10}\n" for row in range(40))), 1)
+    with pytest.raises(bm.DataError, match="'1,250' may separate decimals or thousands"):
+        fit.predict(read('x,v\n0.5,"1,250"\n'))
+    assert fit.impute(read('x,v\n0,"1,250"\n'))["v"].tolist() == [1.25]
