@@ -55,7 +55,7 @@ def type_of_numbers(values: np.ndarray, frequencies: np.ndarray) -> str:
     codes, distinct = pd.factorize(values, sort=True)
     counts = np.bincount(codes + 1, frequencies)[1:]
     if len(counts) > MOST_CODES:
-        return "hurdle" if _has_spike(counts) else "normal"
+        return "hurdle" if _has_spike(distinct, counts) else "normal"
     if len(counts) <= 2:
         return "categorical"
     if np.allclose(distinct, np.round(distinct, 2), 0, 1e-6):
@@ -65,12 +65,12 @@ def type_of_numbers(values: np.ndarray, frequencies: np.ndarray) -> str:
     return "categorical" if are_codes else "normal"
 
 
-def _has_spike(counts: np.ndarray) -> bool:
-    """A heap at an end of the range, such as zero, need not stand out as much as one that may be a score's mode."""
+def _has_spike(distinct: np.ndarray, counts: np.ndarray) -> bool:
+    """A heap at an end of the range, or a very tall one at zero. Any other is a score's mode."""
     second, most = np.sort(counts)[-2:]
     share = most / counts.sum()
     if most < 10 or share < 0.15:
         return False
     if counts.argmax() in (0, len(counts) - 1):
         return bool(most >= (1.5 if share >= 0.3 else 3) * second)
-    return bool(most >= 10 * second)
+    return bool(distinct[counts.argmax()] == 0 and most >= 10 * second)

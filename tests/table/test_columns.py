@@ -261,7 +261,7 @@ def test_new_numbers_are_read_as_the_fitted_ones_were(tmp_path, form, new, expec
 
 def test_a_scale_score_with_a_tall_mode_is_normal():
     scores = np.where(RNG.random(400) < 0.22, 2.0, RNG.integers(8, 33, 400) / 8)
-    assert column(scores).type == "normal"
+    assert column(scores).type == column(np.where(AGES < 45, 500, 7 * AGES + 100)).type == "normal"
 
 
 def test_a_hurdle_says_what_its_mean_is_of():
