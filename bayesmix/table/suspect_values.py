@@ -26,7 +26,9 @@ def _codes_at_top(distinct: np.ndarray, counts: np.ndarray, sign: int) -> np.nda
         gap, span = distinct[-size] - rest[-1], np.ptp(rest)
         only_negatives = sign < 0 and rest[-1] <= 0 < distinct[-size]
         is_far = gap >= span / 2 or only_negatives or (most >= 5 and gap >= span / 10)
-        if is_far and gap >= 3 * np.diff(rest[-6:]).max():
+        # A skewed column has wide gaps of its own, but no heap beyond them, and no -9 if it has nothing else below 0.
+        is_plain = (only_negatives and distinct[-size] >= 7) or (most >= 5 and gap >= span / 2 and len(rest) > 10)
+        if is_plain or (is_far and gap >= 3 * np.diff(rest[-6:]).max()):
             return sign * distinct[-size:]
     return distinct[:0]
 

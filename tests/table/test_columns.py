@@ -46,6 +46,8 @@ def noted(result, *words):
         (AGES, 999),
         (AGES, -1),
         (AGES, -55),
+        (np.exp(10 + 2 * np.cos(np.arange(N) ** 2)).round() + np.arange(N) ** 2, -9),
+        (np.where(AGES < 40, 0, AGES**2), -99),
         (AGES + 0.5, 999.9),
         (AGES * 1000, -9),
         (np.cos(np.arange(N)), -99),
