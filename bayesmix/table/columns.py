@@ -12,6 +12,8 @@ from bayesmix.table.detection import infer_type, is_date, type_of_numbers
 from bayesmix.table.schema import Column
 from bayesmix.table.suspect_values import check_codes, far_value_notes
 
+_FAILED_FORMULAS = frozenset({"#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#SPILL!", "#CALC!"})
+
 
 class Reading(NamedTuple):
     column: Column
@@ -50,6 +52,12 @@ def _read_levels(column: Column, cells: Cells) -> Reading:
     if cells.tick is not None:
         column = replace(column, levels=(False, True), tick=cells.tick)
         return Reading(column, column.encode(cells), [])
+    if failed := [word for word in cells.distinct[1] if word in _FAILED_FORMULAS and word not in cells.known_levels]:
+        rows = cells.rows(cells.series.astype(str).str.strip().isin(failed).to_numpy())
+        raise DataError(
+            f"Column {column.name!r} has {listing(failed)} in rows {rows}, from a formula that failed. Correct it, or "
+            "list it in `missing`."
+        )
     check_limit("levels", len(cells.distinct[1]), f"Group the levels of column {column.name!r}, or leave it out.")
     levels = cells.levels()
     notes = [

@@ -17,7 +17,6 @@ _DATE = re.compile(
     rf"|(?:19|20)\d\d[-/][01]\d$|[01]?\d[-/](?:19|20)\d\d$|{_MONTH}[-/ ]\d{{2,4}}$).*",
     re.IGNORECASE,
 )
-_FAILED_FORMULA = re.compile(r"#(DIV/0!|VALUE!|REF!|NAME\?|NUM!|SPILL!|CALC!)")
 
 
 def is_date(cells: Cells) -> bool:
@@ -38,8 +37,6 @@ def has_stray_words(cells: Cells) -> bool:
     if not len(numbers):
         return False
     spellings, distinct = cells.series[words].unique(), len(np.unique(numbers))
-    if any(_FAILED_FORMULA.fullmatch(str(word).strip()) for word in spellings):
-        return True
     return bool(distinct > MOST_CODES and (len(numbers) > words.sum() or distinct > 5 * len(spellings)))
 
 

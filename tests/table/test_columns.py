@@ -224,6 +224,7 @@ def test_ticked_options_are_not_decimals(values, levels):
         ([f"{age}000" for age in AGES] + ["50 k"], "should hold numbers, but has '50 k'"),
         ([f"{age} kg" for age in AGES] + ["154 lb"], "mixes the units 'kg', 'lb'"),
         ([str(age) for age in AGES] + ["<0.5"] * 200, "should hold numbers, but has '<0.5'"),
+        (["yes", "no", "#REF!"], "has '#REF!' in rows 2, from a formula"),
         (["698", "2.909", "950", "1.250"], "may separate decimals or thousands"),
         ([str(score) for score in SCORES] + ["#DIV/0!"], "has '#DIV/0!'"),
     ],
