@@ -7,7 +7,7 @@ from bayesmix.diagnostics.discrepancies import residuals_of
 from bayesmix.errors import listing
 from bayesmix.families.arrays import TINY
 from bayesmix.fitting.estimation import with_rows
-from bayesmix.fitting.result import Fit
+from bayesmix.fitting.result import FAR, Fit
 
 
 def classification(fit: Fit, *, data: object = None) -> pd.DataFrame:
@@ -68,7 +68,7 @@ def separation(fit: Fit, *, data: object = None) -> pd.Series:
 
 
 def unusual_rows(fit: Fit, frame: pd.DataFrame) -> list[str]:
-    """Notes on rows to be scored that are empty, or have a value over 10 standard deviations from every cluster."""
+    """Notes on rows to be scored that are empty, or have a value far from every cluster."""
     values, notes = fit.schema.encode(frame), []
     if (empty := fit.schema.is_empty(values)).any():
         notes.append(
@@ -78,7 +78,7 @@ def unusual_rows(fit: Fit, frame: pd.DataFrame) -> list[str]:
     far = np.zeros(values.shape, bool)
     for rows in fit.mixture.slices(len(frame), fit.k * len(values)):
         for position, residuals in residuals_of(fit, fit.theta, values[:, rows]):
-            far[position, rows] = np.abs(residuals).min(0) > 10
+            far[position, rows] = np.abs(residuals).min(0) > FAR
     for column, where in zip(fit.schema.columns, far, strict=False):
         if where.any():
             notes.append(

@@ -17,14 +17,19 @@ from bayesmix.fitting.imputation import impute
 from bayesmix.fitting.origin import Origin
 from bayesmix.fitting.settings import Settings
 from bayesmix.fitting.storage.writing import save
+from bayesmix.frozen import FrozenDict
 from bayesmix.inference.em.search import Optimum
 from bayesmix.model.logit import Logit
 from bayesmix.model.mixture import FEW_ROWS, Mixture, Theta, as_sites
-from bayesmix.table.frames import as_frame
+from bayesmix.table.frames import as_frame, numbered
 from bayesmix.table.levels import as_level
 from bayesmix.table.prepare import reread
 from bayesmix.table.rows import Table
 from bayesmix.table.schema import Schema
+from bayesmix.table.suspect_values import refuse_new_codes
+
+FAR = 10
+"""A value this many standard deviations from every cluster is likely to be an error."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -200,7 +205,26 @@ class Fit(Displayed):
     def _read(self, data: object) -> tuple[pd.DataFrame, np.ndarray]:
         """Rows of the fit's own table that did not enter it may hold levels that it lacks. Those count as missing."""
         frame = self.rows().frame if data is None else as_frame(data)
-        return frame, self.schema.encode(frame, strict=not (self.table and frame.equals(self.table.frame)))
+        is_new = not (self.table and frame.equals(self.table.frame))
+        values = self.schema.encode(frame, strict=is_new)
+        for position, (low, high) in self._ranges.items() if is_new else ():
+            refuse_new_codes(self.schema.columns[position].name, values[position], low, high, numbered(frame).index)
+        return frame, values
+
+    @cached_property
+    def _ranges(self) -> FrozenDict[int, tuple[float, float]]:
+        """For each column with a mean, the values within `FAR` standard deviations of the clusters, or at its heap."""
+        entries = self.mixture.entries()
+        profile = {
+            (e.column, e.parameter): row for e, row in zip(entries, self.mixture.profile(self.theta).T, strict=True)
+        }
+        heaps = {entry.column: [entry.at] for entry in entries if entry.at is not None}
+        ranges = {}
+        for position in (entry.column for entry in entries if entry.parameter == "mean"):
+            mean, reach = profile[position, "mean"], FAR * profile[position, "sd"]
+            ends = [*(mean - reach), *(mean + reach), *heaps.get(position, ())]
+            ranges[position] = min(ends), max(ends)
+        return FrozenDict(ranges)
 
     def classify(self, data: object = None) -> tuple[pd.Series, pd.DataFrame]:
         """The results of `predict` and `predict_proba`, from one pass over the rows."""

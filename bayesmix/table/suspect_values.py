@@ -1,8 +1,10 @@
 """Values that are likely to be errors, or codes for a missing cell that the user has not declared."""
 
 import re
+from collections.abc import Hashable
 
 import numpy as np
+import pandas as pd
 
 from bayesmix.errors import DataError, listing
 from bayesmix.table.cells import Cells
@@ -70,6 +72,17 @@ def check_codes(cells: Cells, frequencies: np.ndarray) -> list[str]:
     if is_sure and not are_answers:
         raise DataError(f"{finding} If it is a real value, give the column's type in `types`.")
     return [finding]
+
+
+def refuse_new_codes(name: Hashable, values: np.ndarray, low: float, high: float, index: pd.Index) -> None:
+    """Stop at a code that recurs among new rows, beyond all that a model's clusters could give."""
+    distinct, counts = np.unique(values[(values < low) | (values > high)], return_counts=True)
+    if codes := [value for value in distinct[counts >= 2] if _looks_like_code(value)]:
+        raise DataError(
+            f"Column {name!r} has {listing(map(as_level, codes))} in rows "
+            f"{listing(index[np.isin(values, codes)][:6].tolist())}, far from every cluster. If that is a code for a "
+            "missing cell, empty those cells, or list it in `missing` when fitting."
+        )
 
 
 def far_value_notes(cells: Cells, distinct: np.ndarray) -> list[str]:

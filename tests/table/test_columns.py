@@ -361,3 +361,10 @@ def test_a_model_of_halves_reads_a_decimal_comma():
 )
 def test_real_variables_that_look_like_something_else(name, values, kind):
     assert column(values, name).type == kind
+
+
+def test_a_code_that_recurs_among_new_rows_is_refused():
+    fit = bm.fit(beside_x(AGES), 1)
+    with pytest.raises(bm.DataError, match="'v' has -999 in rows 0, 2, far from every cluster"):
+        fit.predict(beside_x([-999, 40, -999]))
+    assert len(fit.predict(beside_x([99, 99, -999]))) == 3
