@@ -115,7 +115,7 @@ def read(path: Path, options: Options) -> Contents:
     declared = _user_missing(path, options.encoding) if path.suffix.casefold() in (".sav", ".zsav") else {}
     columns: dict[Hashable, Written] = {}
     notes: list[str] = []
-    for name, column in frame.items():
+    for name, column in frame.infer_objects().items():  # whole numbers with a gap arrive as objects
         column = _as_dates(column, about.original_variable_types.get(name) or "", path.suffix.casefold())
         if labels := _distinct_labels(about.variable_value_labels.get(name, {})):
             column, remarks = _labelled(column.mask(column == ""), labels)

@@ -129,3 +129,11 @@ def test_a_model_keeps_spss_s_missing_codes(tmp_path):
     pyreadstat.write_sav(frame, str(tmp_path / "table.sav"), missing_ranges={"age": [{"lo": 997, "hi": 999}]})
     fit = bm.fit(bm.read_table(tmp_path / "table.sav"), 1)
     assert np.isnan(fit.schema.encode(frame)[0]).tolist() == (X > 0.9).tolist()
+
+
+def test_stata_s_whole_numbers_stay_numbers_with_a_cell_missing(tmp_path):
+    ages = pd.array([*range(18, 90), 40, 30, 40, None], "Int16")
+    frame = pd.DataFrame({"age": ages, "month": ages + 600})
+    formats = {"variable_format": {"month": "%tm"}, "variable_value_labels": {"age": {89: "89 or older"}}}
+    pyreadstat.write_dta(frame, str(tmp_path / "table.dta"), **formats)
+    assert bm.fit(bm.read_table(tmp_path / "table.dta"), 1).schema.types == {"age": "normal"}
