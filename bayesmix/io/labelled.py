@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
 
@@ -81,7 +81,10 @@ def _labelled(column: pd.Series, labels: Labels) -> tuple[pd.Series, list[str]]:
 
 
 def _open(path: Path, encoding: str | None) -> tuple[pd.DataFrame, Any]:
-    suffix, options = path.suffix.casefold(), {"encoding": encoding} if encoding else {}
+    suffix = path.suffix.casefold()
+    options: dict[str, Any] = {"encoding": encoding} if encoding else {}
+    if suffix in (".sav", ".zsav"):
+        options["user_missing"] = True
     if suffix == ".sas7bdat":  # its labels are in a catalogue beside it
         catalogues = [path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat")]
         if catalogue := next(filter(Path.exists, catalogues), None):
@@ -96,35 +99,46 @@ def _open(path: Path, encoding: str | None) -> tuple[pd.DataFrame, Any]:
         ) from None
 
 
-def _user_missing(path: Path, encoding: str | None) -> dict[Hashable, tuple[Level, ...]]:
-    """SPSS's missing codes, so that a model knows them in other files. A short range stands for its whole numbers."""
+def _user_missing(column: pd.Series, spans: list[dict[str, Any]]) -> tuple[pd.Series, tuple[Level, ...]]:
+    """Which cells SPSS declares missing, and its codes, by which a model knows them in other files.
 
-    def codes(lo: Any, hi: Any) -> Iterable[Any]:
-        return [lo] if lo == hi else range(math.ceil(lo), int(hi) + 1) if hi - lo < 100 else []
+    A short range stands for all its whole numbers.
+    """
+    is_coded = pd.Series(False, column.index)
+    codes: list[Level] = []
+    for lo, hi in ((span["lo"], span["hi"]) for span in spans):
+        is_coded |= column.between(lo, hi)
+        if lo == hi:
+            codes.append(lo)
+        elif isinstance(lo, float) and hi - lo < 100:
+            codes += range(math.ceil(lo), math.floor(hi) + 1)
+    return is_coded, tuple(dict.fromkeys(map(as_level, [*codes, *column[is_coded].unique()])))
 
-    about: Any = pyreadstat.read_sav(str(path), metadataonly=True, user_missing=True, encoding=encoding)[1]
-    return {
-        name: tuple(as_level(code) for span in spans for code in codes(**span))
-        for name, spans in about.missing_ranges.items()
-    }
+
+def _written(column: pd.Series, about: Any, suffix: str) -> tuple[Written, list[str]]:
+    name = column.name
+    labels = _distinct_labels(about.variable_value_labels.get(name, {}))
+    missing: tuple[Level, ...] = ()
+    reasons = None
+    if spans := about.missing_ranges.get(name):
+        is_coded, missing = _user_missing(column, spans)
+        words = {code: dict(labels).get(as_level(code), str(as_level(code))) for code in column[is_coded].unique()}
+        column, reasons = column.mask(is_coded), column.map(words).astype("str")
+    column = _as_dates(column, about.original_variable_types.get(name) or "", suffix)
+    if column.dtype == "str":
+        column = column.mask(column == "")
+    column, notes = _labelled(column, labels) if labels else (column, [])
+    return Written(column.rename(name), labels=labels, missing=missing, reasons=reasons), notes
 
 
 def read(path: Path, options: Options) -> Contents:
     frame, about = _open(path, options.encoding)
     frame.index += 1
-    declared = _user_missing(path, options.encoding) if path.suffix.casefold() in (".sav", ".zsav") else {}
     columns: dict[Hashable, Written] = {}
     notes: list[str] = []
     for name, column in frame.infer_objects().items():  # whole numbers with a gap arrive as objects
-        column = _as_dates(column, about.original_variable_types.get(name) or "", path.suffix.casefold())
-        if labels := _distinct_labels(about.variable_value_labels.get(name, {})):
-            column, remarks = _labelled(column.mask(column == ""), labels)
-            notes += remarks
-        columns[name] = Written(
-            (column.mask(column == "") if column.dtype == "str" else column).rename(name),
-            labels=labels,
-            missing=declared.get(name, ()),
-        )
+        columns[name], remarks = _written(column, about, path.suffix.casefold())
+        notes += remarks
     if (
         path.suffix.casefold() == ".dta"
         and not options.encoding

@@ -10,6 +10,7 @@ from bayesmix.errors import DataError
 from bayesmix.fitting.result import Fit
 from bayesmix.table.cells import Cells
 from bayesmix.table.frames import numbered
+from bayesmix.table.levels import as_level
 from bayesmix.table.numbers import is_number, marks_shown
 from bayesmix.table.source import Written, as_written
 
@@ -68,6 +69,14 @@ def _unambiguous(column: Written) -> pd.Series:
     return column.cells
 
 
+def _given_back(column: Written) -> pd.Series:
+    """The cells, with the reasons that SPSS gives for the missing ones."""
+    if column.reasons is None or column.reasons.isna().all():
+        return _unambiguous(column)
+    text = column.cells.astype(object).map(lambda cell: str(as_level(cell)), na_action="ignore")
+    return text.astype("str").fillna(column.reasons)
+
+
 def with_clusters(fit: Fit, frame: pd.DataFrame) -> pd.DataFrame:
     """The user's rows as their file had them, each followed by its cluster and its probabilities.
 
@@ -79,4 +88,4 @@ def with_clusters(fit: Fit, frame: pd.DataFrame) -> pd.DataFrame:
     while added.columns.isin(frame.columns).any():
         added = added.add_prefix("new_")
     rows = numbered(frame)
-    return pd.concat([*(_unambiguous(as_written(rows, name)) for name in rows), added.set_axis(rows.index)], axis=1)
+    return pd.concat([*(_given_back(as_written(rows, name)) for name in rows), added.set_axis(rows.index)], axis=1)

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 from bayesmix.table.levels import Labels, Level
@@ -25,7 +26,13 @@ class Written:
     marks: Marks = field(default_factory=Marks)
     labels: Labels = ()
     missing: tuple[Level, ...] = ()  # the codes that the file declares missing, whose cells are already empty
+    reasons: pd.Series | None = None  # what those cells held, such as "Refused", by the rows of `cells`
     under_question: bool = False  # one of several columns under a single heading, as tick boxes are
+
+    def take(self, rows: slice | np.ndarray, like: pd.Series) -> Self:
+        """Some of its rows, with the index and the name of another column."""
+        reasons = None if self.reasons is None else self.reasons.iloc[rows].set_axis(like.index)
+        return replace(self, cells=self.cells.iloc[rows].set_axis(like.index).rename(like.name), reasons=reasons)
 
 
 class Source(str):
@@ -63,18 +70,18 @@ def as_written(frame: pd.DataFrame, name: Hashable) -> Written:
     original = source.read.columns[position] if was_renamed else name
     column, read = source.columns[original], source.read[original]
     if given.equals(read):
-        return replace(column, cells=column.cells.set_axis(given.index).rename(name))
+        return column.take(slice(None), given)
     rows = read.index.get_indexer(given.index) if given.index.dtype == read.index.dtype else None
     if rows is not None and (rows >= 0).all() and given.equals(read.iloc[rows]):
-        cells = column.cells.iloc[rows]
-    elif was_renamed or not _holds_only(given, read):
+        return column.take(rows, given)
+    if was_renamed or not _holds_only(given, read):
         return Written(given)
-    elif column.labels or column.missing:
+    if column.labels or column.missing:
         cells = given
     else:  # the rows were sorted, renumbered or blanked, so each value takes its first spelling
         first = (~read.duplicated() & read.notna()).to_numpy()
         cells = given.map(pd.Series(column.cells[first].array, read[first].array))
-    return replace(column, cells=cells.set_axis(given.index).rename(name))
+    return replace(column, cells=cells.set_axis(given.index).rename(name), reasons=None)
 
 
 def _holds_only(given: pd.Series, read: pd.Series) -> bool:

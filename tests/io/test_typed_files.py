@@ -10,6 +10,7 @@ import pyreadstat
 import pytest
 
 import bayesmix as bm
+from bayesmix.report.spreadsheets import to_csv, with_clusters
 
 X = np.sin(np.arange(200))
 LIKERT = {-1: "Don't know", 1: "Never", 2: "Sometimes", 3: "Always"}
@@ -137,3 +138,23 @@ def test_stata_s_whole_numbers_stay_numbers_with_a_cell_missing(tmp_path):
     formats = {"variable_format": {"month": "%tm"}, "variable_value_labels": {"age": {89: "89 or older"}}}
     pyreadstat.write_dta(frame, str(tmp_path / "table.dta"), **formats)
     assert bm.fit(bm.read_table(tmp_path / "table.dta"), 1).schema.types == {"age": "normal"}
+
+
+def test_spss_s_missing_answers_are_given_back(tmp_path):
+    frame = pd.DataFrame(
+        {"q": np.resize([1, 2, 8, 9, np.nan], 200), "pay": np.r_[-500, 40, 50 + X[2:]], "s": ["NR", "a", "b", "a"] * 50}
+    )
+    pyreadstat.write_sav(
+        frame,
+        str(tmp_path / "table.sav"),
+        variable_value_labels={"q": {1: "yes", 2: "no", 8: "Refused"}},
+        missing_ranges={"q": [8, 9], "pay": [{"lo": -np.inf, "hi": -1}], "s": ["NR"]},
+    )
+    table = bm.read_table(tmp_path / "table.sav")
+    fit = bm.fit(table, 2)
+    (tmp_path / "out.csv").write_text(to_csv(with_clusters(fit, table), index=False))
+    text = pd.read_csv(tmp_path / "out.csv", dtype=str).fillna("")
+    assert text["q"][:5].tolist() == ["yes", "no", "Refused", "9", ""]
+    assert text.loc[:1, ["pay", "s"]].to_numpy().tolist() == [["-500", "NR"], ["40", "a"]]
+    assert with_clusters(fit, table.iloc[[3, 2]])["q"].tolist() == ["9", "Refused"]
+    np.testing.assert_allclose(fit.predict_proba(bm.read_table(tmp_path / "out.csv")), fit.predict_proba(table))
