@@ -148,12 +148,11 @@ class Fit(Displayed):
     def notes(self) -> list[str]:
         """What to know before trusting this fit, in words."""
         notes = [*self.table.notes, *self.table.repetitions] if self.table else []
-        for entry in self.mixture.entries():
-            if entry.at is not None:
-                notes.append(
-                    f"Column {self.schema.columns[entry.column].name!r} has a heap at {as_level(entry.at)}, so it is a "
-                    f"hurdle: its mean and sd are of the values other than {as_level(entry.at)}."
-                )
+        notes += [
+            f"Column {self.schema.columns[position].name!r} has a heap at {as_level(heap)}, so it is a hurdle: "
+            f"its mean and sd are of the values other than {as_level(heap)}."
+            for position, heap in self.mixture.heaps().items()
+        ]
         if not self.identified:
             notes.append(
                 f"With {self.k} clusters the model is not identified: other profiles fit exactly as well. "
@@ -218,11 +217,10 @@ class Fit(Displayed):
         profile = {
             (e.column, e.parameter): row for e, row in zip(entries, self.mixture.profile(self.theta).T, strict=True)
         }
-        heaps = {entry.column: [entry.at] for entry in entries if entry.at is not None}
-        ranges = {}
+        heaps, ranges = self.mixture.heaps(), {}
         for position in (entry.column for entry in entries if entry.parameter == "mean"):
             mean, reach = profile[position, "mean"], FAR * profile[position, "sd"]
-            ends = [*(mean - reach), *(mean + reach), *heaps.get(position, ())]
+            ends = [*(mean - reach), *(mean + reach), heaps.get(position, mean[0])]
             ranges[position] = min(ends), max(ends)
         return FrozenDict(ranges)
 

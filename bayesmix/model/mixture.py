@@ -156,6 +156,10 @@ class Mixture:
         """The names of the last axis of `profile`, in the order of the table's columns."""
         return sorted((entry for family in self.families for entry in family.entries()), key=lambda e: e.column)
 
+    def heaps(self) -> dict[int, float]:
+        """The value at which each hurdle column has its heap, by the column's position."""
+        return {entry.column: entry.at for entry in self.entries() if entry.at is not None}
+
     def entry_order(self) -> Array:
         """What sorts the families' entries by column. A kernel cannot work this out, and must be given it."""
         return np.argsort([entry.column for family in self.families for entry in family.entries()], kind="stable")

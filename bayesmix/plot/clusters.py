@@ -22,7 +22,7 @@ def _contrasts(fit: Fit) -> pd.DataFrame:
     """The rows of the profile plot: labels, figures, and each cluster's distance from the whole in its sd."""
     profile, proportions, entries = fit.profiles.to_numpy(), fit.evidence.proportions, fit.mixture.entries()
     sd = {entry.column: row for entry, row in zip(entries, profile, strict=True) if entry.parameter == "sd"}
-    heaps = {entry.column: entry.at for entry in entries if entry.at is not None}
+    heaps = fit.mixture.heaps()
     rows = []
     for entry, row in zip(entries, profile, strict=True):
         name, detail = fit.schema.label(entry)
