@@ -206,8 +206,10 @@ class Fit(Displayed):
         frame = self.rows().frame if data is None else as_frame(data)
         is_new = not (self.table and frame.equals(self.table.frame))
         values = self.schema.encode(frame, strict=is_new)
-        for position, (low, high) in self._ranges.items() if is_new else ():
-            refuse_new_codes(self.schema.columns[position].name, values[position], low, high, numbered(frame).index)
+        if is_new:
+            index = numbered(frame).index
+            for position, (low, high) in self._ranges.items():
+                refuse_new_codes(self.schema.columns[position].name, values[position], low, high, index)
         return frame, values
 
     @cached_property
