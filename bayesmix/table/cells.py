@@ -66,9 +66,13 @@ class Cells:
         return keys | {float(np.float32(k)) for k in rounded if k % 1 or self.series.dtype == np.float32}
 
     @cached_property
+    def _missing_keys(self) -> set[str | float]:
+        return self._keys_of(self.missing)
+
+    @cached_property
     def _is_coded(self) -> np.ndarray:
         """Which distinct values the user listed as missing."""
-        return self._found.among(self._keys_of(self.missing))
+        return self._found.among(self._missing_keys)
 
     @cached_property
     def _is_kept(self) -> np.ndarray:
@@ -103,7 +107,7 @@ class Cells:
             plain = [
                 cell
                 for cell in self.series
-                if type(cell) in (int, float) and cell and key(cell) not in self._keys_of(self.missing)
+                if type(cell) in (int, float) and cell and key(cell) not in self._missing_keys
             ]
             if plain or (len(text) and notation.unit == ""):
                 raise DataError(f"Column {self.name!r} mixes percentages with plain numbers. Format them all one way.")
@@ -118,7 +122,7 @@ class Cells:
     def parsed(self) -> tuple[np.ndarray, np.ndarray]:
         """Each cell as a number or NaN, and which cells hold something else."""
         values, words, _ = self._as_numbers
-        if coded := [code for code in self._keys_of(self.missing) if not isinstance(code, str)]:
+        if coded := [code for code in self._missing_keys if not isinstance(code, str)]:
             values = np.where(np.isin(values, coded), np.nan, values)
         return values, words
 
