@@ -12,7 +12,7 @@ from bayesmix.io.footer import find_footer, subtotal_notes
 from bayesmix.io.header import Head, Header, find_header
 from bayesmix.table import numbers
 from bayesmix.table.numbers import Marks
-from bayesmix.table.source import Written
+from bayesmix.table.source import FORMULA, Written
 
 type Range = tuple[tuple[int, int], tuple[int, int]]
 """The first and the last cell of a merged range, each as its row's number and its column's position."""
@@ -29,7 +29,7 @@ def _without_guards(column: pd.Series) -> pd.Series:
     """Without the apostrophes that keep a spreadsheet from running text as a formula."""
     if column.dtype != "str" or not column.str.startswith("'").any():
         return column
-    return column.str.replace(r"^'(\s*[=+\-@]|[\t\r])", r"\1", regex=True)
+    return column.str.replace(f"^'({FORMULA})", r"\1", regex=True)
 
 
 def _rows_where_all(text: pd.DataFrame, test: Callable[[pd.Series], pd.Series]) -> pd.Index:

@@ -1,6 +1,5 @@
 """CSV files that a spreadsheet opens as what they are."""
 
-import re
 from contextlib import suppress
 
 import numpy as np
@@ -12,9 +11,7 @@ from bayesmix.table.cells import Cells
 from bayesmix.table.frames import numbered
 from bayesmix.table.levels import as_level
 from bayesmix.table.numbers import is_number, marks_shown
-from bayesmix.table.source import Written, as_written
-
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+from bayesmix.table.source import FORMULA, Written, as_written
 
 
 def _as_text(cell: object) -> str:
@@ -35,7 +32,7 @@ def _inert(column: pd.Series) -> pd.Series:
     if pd.api.types.is_numeric_dtype(column) or column.dtype.kind == "M":
         return column
     text = column if column.dtype == "str" else column.astype(object).map(_as_text, na_action="ignore").astype(str)
-    suspects = text[text.str.match(_FORMULA.pattern) & (text != "-")]
+    suspects = text[text.str.match(FORMULA) & (text != "-")]
     formulas = suspects.index[~is_number(suspects.str.strip())]
     return text.mask(text.index.isin(formulas), "'" + text)
 

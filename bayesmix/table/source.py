@@ -10,6 +10,9 @@ import pandas as pd
 from bayesmix.table.levels import Labels, Level
 from bayesmix.table.numbers import Marks
 
+FORMULA = r"\s*[=+\-@]|[\t\r]"
+"""How text begins that a spreadsheet would run. It is written after an apostrophe, which reading removes."""
+
 
 class Percentage(float):
     """A number that a workbook shows as a percentage: 12 for 12%."""
