@@ -114,8 +114,8 @@ def _check_groups(schema: Schema) -> None:
 
 
 def _unused_options(schema: Schema, declared: Declarations, excluded: list[Hashable]) -> list[str]:
-    read = {column.name for column in (*schema.stored, schema.frequencies, schema.weights) if column}
-    idle = [c.name for c in declared.columns if c.type and c.name not in {*read, *excluded, *dict(schema.left_out)}]
+    accounted_for = {*schema.needed, *excluded, *dict(schema.left_out)}
+    idle = [column.name for column in declared.columns if column.type and column.name not in accounted_for]
     notes = [f"A type was given for {listing(idle)}, which `columns` leaves out of the model."] if idle else []
     if schema.variance == "equal" and not {"normal", "hurdle"} & {*schema.types.values()}:
         notes.append("`variance` is 'equal', but no modelled column has a variance.")
@@ -213,8 +213,7 @@ def prepare(
 
 def reread(data: object, schema: Schema, mixture: Mixture) -> Table:
     """Read a table as a saved model read its own."""
-    needed = [column.name for column in (*schema.stored, schema.frequencies, schema.weights) if column]
-    frame = under_names(as_frame(data), needed)
+    frame = under_names(as_frame(data), schema.needed)
     frequencies, survey_weights = (
         checked_weights(column.cells(numbered(frame)), keyword) if column else np.ones(len(frame))
         for keyword, column in (("frequencies", schema.frequencies), ("weights", schema.weights))

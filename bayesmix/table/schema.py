@@ -112,6 +112,11 @@ class Schema:
         return self.columns + self.covariates
 
     @property
+    def needed(self) -> list[Hashable]:
+        """The names of every column that a fit reads, with those of its frequencies and weights."""
+        return [column.name for column in (*self.stored, self.frequencies, self.weights) if column]
+
+    @property
     def width(self) -> int:
         return len(self.stored)
 
