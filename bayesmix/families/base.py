@@ -39,7 +39,7 @@ class Entry(NamedTuple):
     at: float | None = None  # the value that a share refers to
 
 
-class Noise(NamedTuple):
+class Variates(NamedTuple):
     """A family's random numbers for one sweep: the gammas it asked for, and normals shaped as its statistics."""
 
     gammas: Parameters
@@ -136,7 +136,9 @@ class Family(Part):
         """The shapes of the unit-rate gamma variates that `draw` needs. A sweep draws all of them in one call."""
 
     @abstractmethod
-    def draw(self, statistics: Array, previous: Parameters, prior: Prior, active: Array, noise: Noise) -> Parameters:
+    def draw(
+        self, statistics: Array, previous: Parameters, prior: Prior, active: Array, variates: Variates
+    ) -> Parameters:
         """The Gibbs step: the clusters given the `previous` hyperparameters, then new hyperparameters."""
 
     @abstractmethod

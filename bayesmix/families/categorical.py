@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from bayesmix.families.arrays import Array, Parameters, choose, log_gamma_integral, namespace, normalise, pytree, static
-from bayesmix.families.base import Entry, Family, Noise, Site, free_probabilities
+from bayesmix.families.base import Entry, Family, Site, Variates, free_probabilities
 from bayesmix.families.prior import Prior
 
 
@@ -55,8 +55,10 @@ class Categorical(Family):
     def gamma_shapes(self, statistics: Array, prior: Prior, active: Array) -> Parameters:
         return {"probabilities": self.counts(statistics) + prior.levels}
 
-    def draw(self, statistics: Array, previous: Parameters, prior: Prior, active: Array, noise: Noise) -> Parameters:
-        return {"probabilities": normalise(noise.gammas["probabilities"])}
+    def draw(
+        self, statistics: Array, previous: Parameters, prior: Prior, active: Array, variates: Variates
+    ) -> Parameters:
+        return {"probabilities": normalise(variates.gammas["probabilities"])}
 
     def log_evidence(self, statistics: Array, previous: Parameters, prior: Prior) -> Array:
         def log_beta(concentration: Array) -> Array:

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from bayesmix.families.arrays import TINY, Array, Parameters, log_gamma_integral, namespace, pytree, static
-from bayesmix.families.base import LEAST_ROWS, Entry, Noise, Site
+from bayesmix.families.base import LEAST_ROWS, Entry, Site, Variates
 from bayesmix.families.normal import Normal
 from bayesmix.families.prior import Prior
 
@@ -122,19 +122,21 @@ class Correlated(Normal):
     def precision_shapes(self, statistics: Array, prior: Prior) -> Array:
         return (self.freedom(prior) + self.pool(statistics[..., :1]) - np.arange(self.d)) / 2
 
-    def draw(self, statistics: Array, previous: Parameters, prior: Prior, active: Array, noise: Noise) -> Parameters:
+    def draw(
+        self, statistics: Array, previous: Parameters, prior: Prior, active: Array, variates: Variates
+    ) -> Parameters:
         """The precision is drawn by Bartlett's decomposition."""
         jnp = jax.numpy
         rows, location, squares = self.update(statistics, previous["kappa"])
-        off_diagonal = self.symmetric(noise.normals[..., : squares.shape[-3], 1 + self.d :])
-        bartlett = jnp.tril(off_diagonal, -1) + jnp.sqrt(2 * noise.gammas["precision"])[..., None] * np.eye(self.d)
+        off_diagonal = self.symmetric(variates.normals[..., : squares.shape[-3], 1 + self.d :])
+        bartlett = jnp.tril(off_diagonal, -1) + jnp.sqrt(2 * variates.gammas["precision"])[..., None] * np.eye(self.d)
         root = jnp.linalg.solve(jnp.linalg.cholesky(self.inverse_scale(previous["spread"], squares)).mT, bartlett)
-        step = (jnp.linalg.inv(root).mT * noise.normals[..., None, 1 : 1 + self.d]).sum(-1)
+        step = (jnp.linalg.inv(root).mT * variates.normals[..., None, 1 : 1 + self.d]).sum(-1)
         current = previous | {
             "location": location + step / jnp.sqrt(rows + previous["kappa"]),
             "precision": root @ root.mT,
         }
-        return current | self.draw_hyper(current, prior, active, noise.gammas)
+        return current | self.draw_hyper(current, prior, active, variates.gammas)
 
     def log_evidence(self, statistics: Array, previous: Parameters, prior: Prior) -> Array:
         def log_wishart_integral(statistics: Array) -> Array:

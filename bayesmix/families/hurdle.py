@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from bayesmix.families.arrays import Array, Parameters, namespace, pytree
-from bayesmix.families.base import Entry, Family, Noise, Site
+from bayesmix.families.base import Entry, Family, Site, Variates
 from bayesmix.families.categorical import Categorical
 from bayesmix.families.normal import Normal
 from bayesmix.families.prior import Prior
@@ -80,8 +80,10 @@ class Hurdle(Family):
         gate, rest = (half.gamma_shapes(own, prior, active) for half, own in self.halves(statistics))
         return gate | rest
 
-    def draw(self, statistics: Array, previous: Parameters, prior: Prior, active: Array, noise: Noise) -> Parameters:
-        gate, rest = (half.draw(own, previous, prior, active, noise) for half, own in self.halves(statistics))
+    def draw(
+        self, statistics: Array, previous: Parameters, prior: Prior, active: Array, variates: Variates
+    ) -> Parameters:
+        gate, rest = (half.draw(own, previous, prior, active, variates) for half, own in self.halves(statistics))
         return rest | gate
 
     def log_evidence(self, statistics: Array, previous: Parameters, prior: Prior) -> Array:

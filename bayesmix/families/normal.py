@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from bayesmix.families.arrays import TINY, Array, Parameters, log_gamma_integral, namespace, pytree, static
-from bayesmix.families.base import LEAST_ROWS, Entry, Family, Noise, Site
+from bayesmix.families.base import LEAST_ROWS, Entry, Family, Site, Variates
 from bayesmix.families.prior import Prior
 
 RESOLUTION = 1e-11
@@ -154,12 +154,14 @@ class Normal(Family):
         sliced = xp.maximum(edge, bound) + gammas["step"] / rates["spread"]
         return {"spread": xp.where(free > bound, free, sliced), "kappa": gammas["kappa"] / rates["kappa"]}
 
-    def draw(self, statistics: Array, previous: Parameters, prior: Prior, active: Array, noise: Noise) -> Parameters:
+    def draw(
+        self, statistics: Array, previous: Parameters, prior: Prior, active: Array, variates: Variates
+    ) -> Parameters:
         rows, location, squares = self.update(statistics, previous["kappa"])
-        precision = noise.gammas["precision"] / (previous["spread"] + self.pool(squares) / 2)
-        location += noise.normals[..., : len(self.columns)] * ((rows + previous["kappa"]) * precision) ** -0.5
+        precision = variates.gammas["precision"] / (previous["spread"] + self.pool(squares) / 2)
+        location += variates.normals[..., : len(self.columns)] * ((rows + previous["kappa"]) * precision) ** -0.5
         current = previous | {"location": location, "precision": precision}
-        return current | self.draw_hyper(current, prior, active, noise.gammas)
+        return current | self.draw_hyper(current, prior, active, variates.gammas)
 
     def log_evidence(self, statistics: Array, previous: Parameters, prior: Prior) -> Array:
         kappa, spread = previous["kappa"], previous["spread"]

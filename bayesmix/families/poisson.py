@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from bayesmix.families.arrays import TINY, Array, Parameters, log_gamma_integral, namespace, pytree
-from bayesmix.families.base import LEAST_COUNT, Entry, Family, Noise, Site
+from bayesmix.families.base import LEAST_COUNT, Entry, Family, Site, Variates
 from bayesmix.families.prior import Prior
 
 
@@ -71,8 +71,10 @@ class Poisson(Family):
     def gamma_shapes(self, statistics: Array, prior: Prior, active: Array) -> Parameters:
         return {"rate": self.update(statistics, prior)[0]}
 
-    def draw(self, statistics: Array, previous: Parameters, prior: Prior, active: Array, noise: Noise) -> Parameters:
-        return {"rate": (noise.gammas["rate"] + TINY) / self.update(statistics, prior)[1]}
+    def draw(
+        self, statistics: Array, previous: Parameters, prior: Prior, active: Array, variates: Variates
+    ) -> Parameters:
+        return {"rate": (variates.gammas["rate"] + TINY) / self.update(statistics, prior)[1]}
 
     def log_evidence(self, statistics: Array, previous: Parameters, prior: Prior) -> Array:
         after, before = self.update(statistics, prior), self.update(0 * statistics, prior)

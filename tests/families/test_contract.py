@@ -10,7 +10,7 @@ from numpyro.infer.util import log_density
 from scipy import stats
 
 import bayesmix as bm
-from bayesmix.families.base import Noise
+from bayesmix.families.base import Variates
 from bayesmix.inference.mcmc.variates import gamma
 from bayesmix.model.mixture import as_sites
 
@@ -124,7 +124,7 @@ def geweke(family, draw, sweeps=300):
             key, active = jax.random.key(sweep + 1), np.ones((count, 2), bool)
             shapes, unflatten = ravel_pytree(family.gamma_shapes(statistics, bm.Prior(), active))
             normals = jax.random.normal(jax.random.fold_in(key, 99), statistics.shape)
-            noise = Noise(unflatten(gamma(key, shapes)), normals)
+            noise = Variates(unflatten(gamma(key, shapes)), normals)
             return draw(jax.numpy.asarray(statistics), parameters, bm.Prior(), jax.numpy.asarray(active), noise)
 
         others = jax.tree.map(lambda array: np.roll(array, 1, 0), true)

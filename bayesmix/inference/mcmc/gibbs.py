@@ -13,7 +13,7 @@ from jax.flatten_util import ravel_pytree
 from numpyro.infer.mcmc import MCMCKernel
 
 from bayesmix.families.arrays import Array, normalise, pytree
-from bayesmix.families.base import Noise
+from bayesmix.families.base import Variates
 from bayesmix.families.prior import Prior
 from bayesmix.inference.blocks import Blocks, Pass, accumulate
 from bayesmix.inference.mcmc.variates import gamma
@@ -92,8 +92,8 @@ class Gibbs(MCMCKernel):
         weights, *gammas = unflatten(gamma(for_gammas, flat))
         normals = self.mixture.split(jax.random.normal(for_normals, statistics.shape, jnp.float32))[1:]
         theta = {"membership": {"proportions": normalise(weights * active)}}
-        for (family, block), noise in zip(families, map(Noise, gammas, normals), strict=True):
-            theta[family.name] = family.draw(block, state.theta[family.name], self.prior, active, noise)
+        for (family, block), variates in zip(families, map(Variates, gammas, normals), strict=True):
+            theta[family.name] = family.draw(block, state.theta[family.name], self.prior, active, variates)
         return State(theta, active, (sizes[..., 0] > 0).sum(-1), state.sweeps + 1, state.rng_key)
 
 
