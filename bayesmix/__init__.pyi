@@ -29,5 +29,6 @@ from .diagnostics.residuals import residuals as residuals
 from .estimator import MixedMixture as MixedMixture
 from .fitting.storage.loading import load as load
 from .io.reading import read_table as read_table
+from .model.structure import Structure as Structure
 from .stepwise.three_step import three_step as three_step
 from .uncertainty.information import standard_errors as standard_errors

@@ -26,7 +26,7 @@ from bayesmix.inference.runtime import threads
 from bayesmix.study.design import Design
 from bayesmix.study.generator import Population
 from bayesmix.study.runner import run
-from bayesmix.uncertainty.formulas import monte_carlo_error
+from bayesmix.uncertainty.monte_carlo import monte_carlo_error
 
 _LEVEL = 0.9
 _RELIABLE = 0.8
@@ -121,7 +121,7 @@ def _simulate(
 
     def generate(rng: np.random.Generator, k: int, n: int) -> pd.DataFrame:
         rows = rng.permutation(np.arange(max(n, template.shape[1])) % template.shape[1])[:n]
-        return schema.decode(sources[k].mixture.simulate(sources[k].theta, template[:, rows], rng)[0])
+        return schema.decode(sources[k].density.simulate(template[:, rows], rng)[0])
 
     def scores(simulated: Selection) -> tuple[int, dict[str, Any]]:
         return simulated.best.k, {"scores": simulated.scores.reindex(selection.fits)[criteria].fillna(np.inf)}
@@ -136,8 +136,7 @@ def _simulate(
             tol=fit.settings.tol,
             executor=executor,
             types={column.name: column.type for column in schema.stored},
-            variance=schema.variance,
-            correlated=schema.correlated,
+            structure=fit.structure,
             covariates=[column.name for column in schema.covariates],
             **settings,
         ).table
@@ -187,7 +186,7 @@ def calibrate(
     check_whole("replications", replications, 10)
     chosen, n, ks = selection.best.k, round(selection.best.n), np.array(list(selection.fits))
     if truth is not None:
-        chosen = len(truth.theta["membership"]["proportions"])
+        chosen = truth.k
         k = [chosen]
     true_ks = candidates([j for j in selection.fits if j <= max(selection.choices["AIC3"], chosen)] if k is None else k)
     if set(true_ks) - set(ks) or len(ks) < 2:

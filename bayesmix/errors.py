@@ -7,6 +7,7 @@ LIMITS = {
     "rows": 50_000_000,
     "columns": 10_000,
     "levels": 500,
+    "cells in a joint table": 2_000,
     "clusters": 50,
     "starts": 10_000,
     "bytes in a file": 2_000_000_000,

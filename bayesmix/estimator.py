@@ -13,6 +13,8 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, vali
 from bayesmix.families.prior import Prior
 from bayesmix.fitting.criteria import CRITERIA
 from bayesmix.fitting.estimation import fit
+from bayesmix.fitting.specifying import Groups, Transforms
+from bayesmix.model.structure import Structure
 from bayesmix.table.declarations import Levels, Missing, Types
 from bayesmix.table.frames import as_frame
 from bayesmix.table.weights import effective
@@ -34,7 +36,7 @@ class MixedMixture(ClusterMixin, BaseEstimator):
 
     Attributes:
         model_: The `bm.Fit`, with the profiles and the criteria.
-        labels_: The cluster of each row that was fitted, or -1 if every modelled cell is missing.
+        labels_: The cluster of each row that was fitted, or -1 if it is noise or every modelled cell is missing.
         weights_: The clusters' proportions.
     """
 
@@ -47,7 +49,12 @@ class MixedMixture(ClusterMixin, BaseEstimator):
         missing: Missing = None,
         levels: Levels = None,
         variance: str = "varying",
-        correlated: Iterable[Iterable[Hashable]] | None = None,
+        correlated: Groups = None,
+        direct_effects: Groups = None,
+        transforms: Transforms = None,
+        noise: bool = False,
+        common: Iterable[Hashable] | None = None,
+        structure: Structure | None = None,
         prior: Prior | None = None,
         starts: int | None = None,
         tol: float = 1e-6,
@@ -60,6 +67,11 @@ class MixedMixture(ClusterMixin, BaseEstimator):
         self.levels = levels
         self.variance = variance
         self.correlated = correlated
+        self.direct_effects = direct_effects
+        self.transforms = transforms
+        self.noise = noise
+        self.common = common
+        self.structure = structure
         self.prior = prior
         self.starts = starts
         self.tol = tol
@@ -93,23 +105,23 @@ class MixedMixture(ClusterMixin, BaseEstimator):
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Each row's probability of each cluster."""
+        """Each row's probability of each cluster. What they leave of 1 is its probability of being noise."""
         check_is_fitted(self)
         return self.model_.predict_proba(self._frame(X, reset=False)).to_numpy(copy=True)
 
     def predict(self, X: Any) -> np.ndarray:
-        """Each row's most probable cluster, or -1 if every modelled cell is missing."""
+        """Each row's most probable cluster, or -1 if it is noise or every modelled cell is missing."""
         check_is_fitted(self)
         return _from_zero(self.model_.predict(self._frame(X, reset=False)))
 
     def _values(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        return self.model_.schema.encode(self._frame(X, reset=False), strict=False)
+        return self.model_.encode(self._frame(X, reset=False), strict=False)
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Each row's log-likelihood. A level that the fitted rows lacked counts as missing, so every fold has one."""
         values = self._values(X)
-        return self.model_.mixture.log_likelihoods(self.model_.theta, values)
+        return self.model_.density.log_likelihoods(values)
 
     def score(self, X: Any, y: None = None, sample_weight: Any = None) -> float:
         """The mean log-likelihood of a row."""
@@ -120,7 +132,7 @@ class MixedMixture(ClusterMixin, BaseEstimator):
         used = ~model.schema.is_empty(values)
         weights = _check_sample_weight(sample_weight, values.T)[used]
         weights = weights if (weights % 1 == 0).all() else effective(np.ones(len(weights)), weights)
-        log_likelihood = model.mixture.log_likelihoods(model.theta, values[:, used]) @ weights
+        log_likelihood = model.density.log_likelihoods(values[:, used]) @ weights
         return float(CRITERIA[name](model.evidence._replace(log_likelihood=log_likelihood, n=weights.sum())))
 
     def bic(self, X: Any, sample_weight: Any = None) -> float:

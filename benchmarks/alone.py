@@ -15,25 +15,22 @@ from peers import timed, warm
 from tables import generated
 
 import bayesmix as bm
+from bayesmix.fitting.specifying import specify
 from bayesmix.inference.em.ascent import Stop
-from bayesmix.inference.em.queue import Request, complete
+from bayesmix.inference.em.queue import complete
 from bayesmix.inference.em.search import Search
 from bayesmix.inference.mcmc.draws import nuts_chain
 from bayesmix.inference.mcmc.gibbs import key_from
-from bayesmix.table.prepare import prepare
 
 
 def passes():
     """Nanoseconds for one row and cluster in an EM pass, M-step included: 33 features, K = 8."""
-    table = prepare(generated(1280, 4, 4, 4))
-    search = Search(table.mixture, None, table.distinct, [8], 0.0, 0)
+    table, specification = specify(generated(1280, 4, 4, 4))
+    search = Search(specification.mixture, None, table.distinct, [8], 0.0, 0)
     starts = search.begin(search.random([8], 160))
 
-    def task(exact):
-        return (yield Request(table.mixture, None, search.blocks, starts, Stop(0.0, 30, exact)))
-
     for precision, exact in (("float32", False), ("float64", True)):
-        seconds, (reached,) = warm(lambda exact=exact: complete([task(exact)]))
+        seconds, (reached,) = warm(lambda exact=exact: complete([search.ascend(starts, Stop(0.0, 30, exact))]))
         yield {"precision": precision, "ns": 1e9 * seconds / (reached.passes.sum() * 1280 * 8)}
 
 

@@ -31,3 +31,15 @@ def test_no_files_import_each_other_in_a_circle():
     graph = grimp.build_graph("bayesmix", cache_dir=None)
     imports = {module: graph.find_modules_directly_imported_by(module) - {"bayesmix"} for module in graph.modules}
     assert len(list(TopologicalSorter(imports).static_order())) == len(imports)
+
+
+def test_code_above_fitting_asks_the_fit_and_does_not_reach_into_it():
+    package = ROOT / "bayesmix"
+    engine = {"families", "model", "inference", "fitting"}
+    above = [path for path in package.rglob("*.py") if path.relative_to(package).parts[0] not in engine]
+    reaching = [
+        path.name
+        for path in above
+        if re.search(r"(?<!model)\.(mixture|theta|optimum\.(theta|statistics))\b", path.read_text("utf-8"))
+    ]
+    assert reaching == ["generator.py"]  # which builds mixtures of its own

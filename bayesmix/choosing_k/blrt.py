@@ -9,14 +9,13 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.errors import DataError, listing
-from bayesmix.families.arrays import Array
-from bayesmix.fitting.bootstrap import bootstrap, p_value
+from bayesmix.families.arrays import Rows
+from bayesmix.fitting.bootstrap import bootstrap, p_value, searched
 from bayesmix.fitting.display import Block, Displayed
 from bayesmix.fitting.estimation import candidates
 from bayesmix.fitting.origin import Origin
 from bayesmix.fitting.result import Fit
 from bayesmix.fitting.selection import Selection
-from bayesmix.inference.em.optima import find_optima
 from bayesmix.inference.em.queue import Task
 
 
@@ -60,11 +59,10 @@ class RatioTests(Displayed):
         ]
 
 
-def _ratio(null: Fit, rows: tuple[Array, Array], seed: int) -> Task[float]:
+def _ratio(null: Fit, rows: Rows, seed: int) -> Task[float]:
     """Each replicate is searched as the user's table was, or the test would not be fair to either side."""
-    settings, ks = null.settings, [null.k, null.k + 1]
-    optima = yield from find_optima(null.mixture, None, rows, ks, starts=settings.starts, tol=settings.tol, seed=seed)
-    return 2 * (optima[null.k + 1].objective - optima[null.k].objective)
+    (values, weights), (smaller, larger) = rows, (yield from searched(null, rows, [null.k, null.k + 1], seed))
+    return 2 * (larger.log_likelihoods(values) - smaller.log_likelihoods(values)) @ weights
 
 
 def blrt(

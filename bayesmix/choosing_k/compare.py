@@ -6,12 +6,10 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.errors import DataError, listing
+from bayesmix.families import FAMILIES
 from bayesmix.fitting.criteria import criterion_named
 from bayesmix.fitting.selection import Selection
 from bayesmix.table.rows import Table
-
-# A Poisson probability is comparable with a normal density at whole numbers, which are one unit apart.
-_MEASURES = {"poisson": "normal"}
 
 
 def _difference(first: Table, second: Table) -> str | None:
@@ -23,7 +21,7 @@ def _difference(first: Table, second: Table) -> str | None:
     others = {column.name: (column, cells) for column, cells in zip(second.schema.columns, second.values, strict=False)}
     for column, cells in zip(first.schema.columns, first.values, strict=False):
         other, theirs = others[column.name]
-        if _MEASURES.get(column.type, column.type) != _MEASURES.get(other.type, other.type):
+        if FAMILIES[column.type].density_of != FAMILIES[other.type].density_of:
             return (
                 f"{column.name!r} is {column.type} in one and {other.type} in the other, which are on different scales"
             )

@@ -144,9 +144,9 @@ class CrossCheck(Displayed):
         if self.rival:
             reasons.append(f"Allowing for that, K = {self.k} fits better than K = {self._checked.k} does without it.")
         if any(other is not None for _, other in faults):
-            reasons.append("Put dependent numeric columns in a `correlated` group, or keep one column of each pair.")
+            reasons.append("Put dependent columns in a `correlated` group, or name the pairs in `direct_effects`.")
         if any(other is None for _, other in faults):
-            reasons.append("Take the logarithm of a skewed column, check it for outliers, or give it another type.")
+            reasons.append("Give a skewed column a logarithm in `transforms`, or take outliers as `noise`.")
         return reasons + self.posterior.notes
 
     @property
@@ -182,7 +182,7 @@ def cross_check(
         A `CrossCheck`.
 
     Raises:
-        DataError: Under survey weights or with covariates, and if there are too many columns to check each pair.
+        DataError: Under survey weights, if the model is not conjugate, and if there are too many pairs of columns.
 
     Examples:
         >>> import numpy as np
@@ -196,7 +196,8 @@ def cross_check(
     if not isinstance(selection, Selection):
         raise DataError(f"cross_check takes the result of `bm.select`, not a {type(selection).__name__}.")
     fits, table, prior = selection.fits, selection.best.rows(), prior_of(selection.best, prior)
-    conjugate_rows(table, "The cross-check")
+    specification = selection.best.specification
+    conjugate_rows(table, specification, "The cross-check")
     pairs_of(selection.best)  # refuses too wide a table before any sampling
     max_k = min(max(*fits, 8) + 4, LIMITS["clusters"])
 
@@ -204,8 +205,13 @@ def cross_check(
         draws = short_run(fits[k], prior, seed)
         return draws, score_rows(draws)
 
-    jobs: dict[Hashable, Callable[[], Any]] = {"posterior": partial(count_clusters, table, max_k, prior, None, seed)}
-    jobs |= {name: partial(count_clusters, table, max_k, prior.scaled(by), 1000, seed) for name, by in _PRIORS.items()}
+    jobs: dict[Hashable, Callable[[], Any]] = {
+        "posterior": partial(count_clusters, table, specification, max_k, prior, None, seed)
+    }
+    jobs |= {
+        name: partial(count_clusters, table, specification, max_k, prior.scaled(by), 1000, seed)
+        for name, by in _PRIORS.items()
+    }
     jobs |= {k: partial(predict, k) for k in fits}
     with progress_bar(progress, total=len(jobs) + 1, desc="Cross-check", unit="step", leave=False) as bar:
         done = dict(zip(jobs, in_threads(lambda job: (job(), bar.update())[0], jobs.values()), strict=True))

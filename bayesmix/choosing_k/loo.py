@@ -11,7 +11,6 @@ from bayesmix.families.prior import Prior
 from bayesmix.fitting.display import Block, Displayed
 from bayesmix.fitting.selection import Selection
 from bayesmix.fitting.short_runs import Draws, short_run
-from bayesmix.inference.mcmc.draws import pointwise
 from bayesmix.inference.mcmc.psis import leave_one_out
 from bayesmix.inference.runtime import in_threads
 
@@ -56,7 +55,7 @@ class Loo(Displayed):
 
 def score_rows(draws: Draws) -> np.ndarray:
     """The elpd and Pareto k of each distinct row, one block of rows at a time."""
-    blocks = pointwise(draws.fit.mixture, draws.theta, draws.active, draws.fit.rows().distinct[0])
+    blocks = draws.log_likelihoods(draws.fit.rows().distinct[0])
     return np.concatenate([leave_one_out(block) for block in blocks], 1)
 
 
@@ -67,7 +66,7 @@ def loo(selection: Selection, *, prior: Prior | None = None, draws: int = 1000, 
         A result with `table`, and `k`: the smallest K within one standard error of the best.
 
     Raises:
-        DataError: Under survey weights or with covariates.
+        DataError: Under survey weights, or if the model is not conjugate.
 
     Examples:
         >>> import numpy as np

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse.csgraph import minimum_spanning_tree
 
-from bayesmix.diagnostics.discrepancies import association, pairs_of, residuals_of
+from bayesmix.diagnostics.discrepancies import association, pairs_of
 from bayesmix.families import FAMILIES
 from bayesmix.families.arrays import TINY, Array
 from bayesmix.fitting.result import Fit
@@ -57,17 +57,17 @@ def _shape_gain(residuals: Array, weights: Array, is_discrete: bool) -> float:
 def relax(fit: Fit) -> Rival:
     """Relax whichever assumptions of a fit gain more than they cost."""
     values, weights = fit.rows().distinct
-    shares = fit.mixture.responsibilities(fit.theta, values) * weights
+    shares = fit.density.responsibilities(values) * weights
     names, pairs = [column.name for column in fit.schema.columns], pairs_of(fit)
     gains: dict[tuple[Hashable, Hashable], float] = {}
-    for position, residuals in residuals_of(fit, fit.theta, values):
+    for position, residuals in fit.density.residuals(values).items():
         if names[position] not in fit.floored_columns:
             discrete = FAMILIES[fit.schema.columns[position].type].is_discrete
             bent = np.array([_shape_gain(r, share, discrete) for r, share in zip(residuals, shares, strict=True)])
             gains[names[position], None] = np.maximum(bent - 2 * _PENALTY, 0).sum()
 
     # Gains from dependence add up along a tree of pairs (Chow and Liu, 1968).
-    deviance = association(fit, values, shares).deviance(fit.n)[pairs.first, pairs.second]
+    deviance = association(fit, fit.density, values, shares).deviance(fit.n)[pairs.first, pairs.second]
     costs = np.zeros((len(names), len(names)))
     costs[pairs.first, pairs.second] = np.minimum(
         _PENALTY * pairs.freedom + 2 * np.log(len(deviance) or 1) - deviance, 0

@@ -3,7 +3,6 @@
 The posterior predictive checks and the bootstrapped residuals both use these statistics.
 """
 
-from collections.abc import Iterator
 from itertools import combinations
 from typing import NamedTuple
 
@@ -12,14 +11,14 @@ import numpy as np
 from bayesmix.errors import check_limit
 from bayesmix.families.arrays import TINY, Array
 from bayesmix.fitting.result import Fit
-from bayesmix.model.mixture import Theta
+from bayesmix.model.density import Density
 
 _LARGEST_RESIDUAL = 4.0  # one outlier should not decide a test of shape
 _SHRINKAGE = 20  # rows added to each cluster, so that a small one's noisy moments count for little
 
 
 class Pairs(NamedTuple):
-    """The pairs of columns that a model takes to be independent within a cluster."""
+    """The pairs of columns whose dependence within a cluster has no parameter of its own."""
 
     first: Array
     second: Array
@@ -29,8 +28,10 @@ class Pairs(NamedTuple):
 def pairs_of(fit: Fit) -> Pairs:
     columns = fit.schema.columns
     check_limit("columns for checks of pairs", len(columns), "Name fewer in `columns`.")
-    modelled = {pair for group in fit.schema.groups for pair in combinations(group, 2)}
-    pairs = [pair for pair in combinations(range(len(columns)), 2) if pair not in modelled]
+    modelled = set(map(frozenset, fit.structure.dependent_pairs))
+    pairs = [
+        (a, b) for a, b in combinations(range(len(columns)), 2) if {columns[a].name, columns[b].name} not in modelled
+    ]
     first, second = np.array(pairs, int).reshape(-1, 2).T
     freedom = np.array([max(len(column.levels) - 1, 1) for column in columns])
     return Pairs(first, second, freedom[first] * freedom[second])
@@ -65,14 +66,14 @@ class Association(NamedTuple):
         return np.where(self.of_levels[np.ix_(self.starts, self.starts)], of_tables, of_numbers)
 
 
-def association(fit: Fit, values: Array, weights: Array) -> Association:
-    """`weights` (clusters, rows) is each row's weight in each cluster."""
-    columns = fit.schema.columns
+def association(fit: Fit, density: Density, values: Array, weights: Array) -> Association:
+    """What `density` leaves. `weights` (clusters, rows) is each row's weight in each cluster."""
+    columns, values = fit.schema.columns, density.innovations(values)
     widths = [len(column.levels) or 1 for column in columns]
     owner = np.repeat(np.arange(len(columns)), widths)
     level = np.concatenate([np.arange(len(c.levels)) if c.levels else [np.nan] for c in columns])[:, None]
     numeric = np.isnan(level)
-    slices = list(fit.mixture.slices(values.shape[1], len(owner)))
+    slices = density.slices(values.shape[1], len(owner))
 
     def scored(rows: slice) -> tuple[Array, Array]:
         cells = values[owner, rows]
@@ -80,7 +81,7 @@ def association(fit: Fit, values: Array, weights: Array) -> Association:
 
     totals, counts = np.sum([weights[:, rows] @ np.array(scored(rows)).mT for rows in slices], 0)
     excess, expected = np.zeros((2, len(owner), len(owner)))
-    for shares, mean, count in zip(weights, totals / (counts + TINY), counts + TINY, strict=True):
+    for cluster, (shares, mean, count) in enumerate(zip(weights, totals / (counts + TINY), counts + TINY, strict=True)):
         products, both = np.zeros_like(excess), np.zeros((len(columns), len(columns)))
         for rows in slices:
             scores, seen = scored(rows)
@@ -88,16 +89,13 @@ def association(fit: Fit, values: Array, weights: Array) -> Association:
             products += (centred * shares[rows]) @ centred.T
             both += (observed * shares[rows]) @ observed.T
         spread = np.where(numeric[:, 0], products.diagonal() / count, mean)
-        excess += products
-        expected += both[np.ix_(owner, owner)] * np.outer(spread, spread)
+        implied = np.zeros_like(excess)  # through other columns of a log-linear table
+        for (a, b), tables in density.dependence.items():
+            implied[np.ix_(owner == a, owner == b)] = tables[cluster]
+        pairs, implied = both[np.ix_(owner, owner)], implied + implied.T
+        excess += products - pairs * implied
+        expected += pairs * (np.outer(spread, spread) + implied)
     return Association(excess, expected, ~(numeric | numeric.T), np.cumsum([0, *widths[:-1]]))
-
-
-def residuals_of(fit: Fit, theta: Theta, values: Array) -> Iterator[tuple[int, Array]]:
-    """Each numeric column's position, and its residuals (clusters, rows) with NaN where there is none."""
-    for family in fit.mixture.families:
-        if (residuals := family.residuals(theta[family.name], values)) is not None:
-            yield from zip(family.columns, residuals.swapaxes(0, 1), strict=True)
 
 
 def shape(residuals: Array, weights: Array) -> float:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from bayesmix.families.arrays import Array
-from bayesmix.model.mixture import Mixture, Theta
+from bayesmix.model.density import Density
 
 MOST_COMPLETIONS = 50_000
 """The most ways in all to fill the missing cells of a table's distinct rows, for the saturated model."""
@@ -56,11 +56,11 @@ def _statistics(counts: Array, log_expected: Array) -> Array:
     return np.array([2 * counts @ log_ratio, counts @ np.expm1(np.minimum(log_ratio, 600))])
 
 
-def goodness(mixture: Mixture, theta: Theta, values: Array, counts: Array, levels: Array) -> Array:
+def goodness(density: Density, values: Array, counts: Array, levels: Array) -> Array:
     """The two statistics of distinct rows for the model, and then the two for missing completely at random."""
     pattern = np.unique(np.isnan(values), axis=1, return_inverse=True)[1].ravel()
     log_totals = np.log(np.bincount(pattern, counts))[pattern]
-    together = _statistics(counts, log_totals + mixture.log_likelihoods(theta, values))
+    together = _statistics(counts, log_totals + density.log_likelihoods(values))
     if not np.isnan(values).any():
         return np.append(together, [0.0, 0.0])
     behind = _completions(values, levels)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import gammaincc
 
-from bayesmix.diagnostics.discrepancies import association, pairs_of, residuals_of, shape
+from bayesmix.diagnostics.discrepancies import association, pairs_of, shape
 from bayesmix.errors import check_whole
 from bayesmix.families.arrays import Array
 from bayesmix.families.prior import Prior
@@ -16,7 +16,7 @@ from bayesmix.fitting.estimation import with_rows
 from bayesmix.fitting.result import Fit
 from bayesmix.fitting.short_runs import Draws, short_run
 from bayesmix.inference.runtime import in_threads
-from bayesmix.model.mixture import Theta
+from bayesmix.model.density import Density
 
 ALPHA = 0.05
 """A check fails if its p-value, times the number of checks, is below this."""
@@ -65,19 +65,22 @@ def check_draws(draws: Draws, replicates: int, seed: int) -> PredictiveChecks:
     fit, pairs, table = draws.fit, pairs_of(draws.fit), draws.fit.rows()
     values = table.values[:, table.repeats("A predictive check")]
 
-    def discrepancies(theta: Theta, values: Array) -> Array:
-        weights = fit.mixture.responsibilities(theta, values)
-        shapes = [shape(residuals, weights) for _, residuals in residuals_of(fit, theta, values)]
+    def discrepancies(density: Density, values: Array) -> Array:
+        weights = density.responsibilities(values)
+        shapes = [shape(residuals, weights) for residuals in density.residuals(values).values()]
         return np.concatenate(
-            [association(fit, values, weights).chi_squared(least_expected=5.0)[pairs.first, pairs.second], shapes]
+            [
+                association(fit, density, values, weights).chi_squared(least_expected=5.0)[pairs.first, pairs.second],
+                shapes,
+            ]
         )
 
-    def replicate(numbered: tuple[int, Theta]) -> Array:
-        number, theta = numbered
-        return discrepancies(theta, fit.mixture.simulate(theta, values, np.random.default_rng([seed, number]))[0])
+    def replicate(numbered: tuple[int, Density]) -> Array:
+        number, density = numbered
+        return discrepancies(density, density.simulate(values, np.random.default_rng([seed, number]))[0])
 
     cores = None if values.size > 50_000 else 1  # threads only get in each other's way on short arrays
-    observed = np.array(in_threads(lambda theta: discrepancies(theta, values), draws.spaced(_OBSERVED_DRAWS), cores))
+    observed = np.array(in_threads(lambda draw: discrepancies(draw, values), draws.spaced(_OBSERVED_DRAWS), cores))
     replicated = np.array(in_threads(replicate, enumerate(draws.spaced(replicates)), cores))
     # A gamma with the replicates' moments reaches p-values far below one over their number.
     mean, variance = replicated.mean(0) + 1e-12, replicated.var(0, ddof=1) + 1e-24
@@ -85,7 +88,7 @@ def check_draws(draws: Draws, replicates: int, seed: int) -> PredictiveChecks:
 
     names = [column.name for column in fit.schema.columns]
     checks = [("dependence", names[a], names[b]) for a, b in zip(pairs.first, pairs.second, strict=True)]
-    checks += [("shape", names[position], None) for position, _ in residuals_of(fit, fit.theta, values[:, :1])]
+    checks += [("shape", names[position], None) for position in fit.density.residuals(values[:, :1])]
     frame = pd.DataFrame(checks, columns=["check", "column", "other"], dtype=object).assign(
         observed=observed.mean(0),
         replicated=mean,
@@ -105,7 +108,7 @@ def predictive_checks(
         A result with `table`, `failures`, and the `columns` at fault.
 
     Raises:
-        DataError: Under survey weights or with covariates.
+        DataError: Under survey weights, or if the model is not conjugate.
 
     Examples:
         >>> import numpy as np

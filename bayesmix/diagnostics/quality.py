@@ -3,17 +3,18 @@
 import numpy as np
 import pandas as pd
 
-from bayesmix.diagnostics.discrepancies import residuals_of
 from bayesmix.errors import listing
 from bayesmix.families.arrays import TINY
 from bayesmix.fitting.estimation import with_rows
 from bayesmix.fitting.result import FAR, Fit
+from bayesmix.model.density import most_probable, noise_probability
 
 
 def classification(fit: Fit, *, data: object = None) -> pd.DataFrame:
     """The average posterior probabilities: a row for the cluster assigned, a column for each cluster.
 
-    The diagonal is near 1 where assignment is sure. `rows` is the number assigned, with their weights.
+    The diagonal is near 1 where assignment is sure. `rows` is the number assigned, with their weights. Any noise
+    has a last row and column.
 
     Returns:
         A table with a row for each cluster assigned.
@@ -28,9 +29,13 @@ def classification(fit: Fit, *, data: object = None) -> pd.DataFrame:
         344
     """
     values, weights = with_rows(fit, data).rows().distinct
-    responsibilities = fit.mixture.responsibilities(fit.theta, values)
-    totals = (np.eye(fit.k)[responsibilities.argmax(0)].T * weights) @ responsibilities.T
-    table = pd.DataFrame(totals, fit.clusters.rename("assigned"), fit.clusters)
+    responsibilities = fit.density.responsibilities(values)
+    assigned, outcomes = most_probable(responsibilities), fit.clusters
+    if fit.structure.noise:
+        responsibilities = np.vstack([responsibilities, noise_probability(responsibilities)])
+        outcomes = pd.Index([*fit.clusters, "noise"], name="cluster")
+    totals = (np.eye(len(outcomes))[assigned].T * weights) @ responsibilities.T  # NOISE indexes the last
+    table = pd.DataFrame(totals, outcomes.rename("assigned"), outcomes)
     return table.div(table.sum(axis=1), axis=0).assign(rows=table.sum(axis=1).round().astype(int))
 
 
@@ -52,8 +57,8 @@ def separation(fit: Fit, *, data: object = None) -> pd.Series:
         'flipper_length_mm'
     """
     values, weights = with_rows(fit, data).rows().distinct
-    shares = fit.mixture.responsibilities(fit.theta, values) * weights
-    explained = {}
+    shares = fit.density.responsibilities(values) * weights
+    weights, explained = shares.sum(0), {}  # without the noise
     for column, cells in zip(fit.schema.columns, values, strict=False):
         seen = ~np.isnan(cells)
         between = total = 0.0
@@ -69,15 +74,15 @@ def separation(fit: Fit, *, data: object = None) -> pd.Series:
 
 def unusual_rows(fit: Fit, frame: pd.DataFrame) -> list[str]:
     """Notes on rows to be scored that are empty, or have a value far from every cluster."""
-    values, notes = fit.schema.encode(frame), []
+    values, notes = fit.encode(frame), []
     if (empty := fit.schema.is_empty(values)).any():
         notes.append(
             f"Rows {listing(frame.index[empty].tolist())} have none of the model's columns, and get no cluster: "
             f"{empty.sum():,} in all."
         )
     far = np.zeros(values.shape, bool)
-    for rows in fit.mixture.slices(len(frame), fit.k * len(values)):
-        for position, residuals in residuals_of(fit, fit.theta, values[:, rows]):
+    for rows in fit.density.slices(len(frame), fit.k * len(values)):
+        for position, residuals in fit.density.residuals(values[:, rows]).items():
             far[position, rows] = np.abs(residuals).min(0) > FAR
     for column, where in zip(fit.schema.columns, far, strict=False):
         if where.any():

@@ -14,15 +14,14 @@ from bayesmix.diagnostics.goodness import (
     goodness,
     skipped_question,
 )
-from bayesmix.families.arrays import Array
-from bayesmix.fitting.bootstrap import bootstrap, p_value
+from bayesmix.families.arrays import Array, Rows
+from bayesmix.fitting.bootstrap import bootstrap, p_value, refitted
 from bayesmix.fitting.display import Block, Displayed
 from bayesmix.fitting.estimation import with_rows
 from bayesmix.fitting.origin import Origin
 from bayesmix.fitting.result import Fit
-from bayesmix.inference.em.optima import refit
 from bayesmix.inference.em.queue import Task
-from bayesmix.model.mixture import Theta
+from bayesmix.model.density import Density
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -80,7 +79,7 @@ def _overall(fit: Fit, statistics: Array, p_values: Array) -> pd.DataFrame:
 def residuals(
     fit: Fit, *, replicates: int = 199, seed: int = 0, progress: bool = True, data: object = None
 ) -> Residuals:
-    """Bivariate residuals for every pair of columns that the model takes as independent, with bootstrap p-values.
+    """Bivariate residuals for every pair of columns whose dependence is not stated, with bootstrap p-values.
 
     A residual is a chi-squared over its degrees of freedom: for two categorical columns, Pearson's for their
     two-way table. Its distribution is not chi-squared, so each replicate is drawn from the fit and refitted.
@@ -106,17 +105,16 @@ def residuals(
     notes = _why_no_overall_test(fit, levels) if tabular else []
     tabular = tabular and not notes
 
-    def measure(theta: Theta, values: Array, weights: Array) -> Array:
-        shares = fit.mixture.responsibilities(theta, values) * weights
-        bvr = association(fit, values, shares).chi_squared()[pairs.first, pairs.second] / pairs.freedom
-        return np.append(bvr, goodness(fit.mixture, theta, values, weights, levels) if tabular else [])
+    def measure(density: Density, values: Array, weights: Array) -> Array:
+        shares = density.responsibilities(values) * weights
+        bvr = association(fit, density, values, shares).chi_squared()[pairs.first, pairs.second] / pairs.freedom
+        return np.append(bvr, goodness(density, values, weights, levels) if tabular else [])
 
-    def refitted(rows: tuple[Array, Array], seed: int) -> Task[Array]:
-        optimum = yield from refit(fit.mixture, fit.settings.prior, rows, fit.optimum, fit.settings.tol)
-        return measure(optimum.theta, *rows)
+    def of_replicate(rows: Rows, seed: int) -> Task[Array]:
+        return measure((yield from refitted(fit, rows)), *rows)
 
-    replicated = bootstrap(fit, refitted, replicates, seed, progress)
-    observed = measure(fit.theta, *fit.rows().distinct)
+    replicated = bootstrap(fit, of_replicate, replicates, seed, progress)
+    observed = measure(fit.density, *fit.rows().distinct)
     p_values, count = p_value(observed, replicated), len(pairs.first)
     # Westfall and Young's correction: each pair against the largest standardised residual of a replicate.
     roots = np.cbrt(np.vstack([observed, replicated])[:, :count])

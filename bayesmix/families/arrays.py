@@ -3,14 +3,38 @@
 Every eager JAX call on a new shape compiles, so host code passes NumPy arrays and stays in NumPy.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, dataclass_transform
+from typing import Annotated, Any, dataclass_transform
 
 import jax
 import numpy as np
 
 type Array = Any
 """A NumPy or a JAX array."""
+
+# The shapes that recur. A leading "..." is a batch of starts, chains or draws.
+type Values = Annotated[Array, "columns, rows"]
+"""A table's cells: numbers as given, levels by position, and NaN where missing."""
+
+type Features = Annotated[Array, "width, rows"]
+
+type Statistics = Annotated[Array, "..., clusters, width"]
+"""Features summed over each cluster's rows."""
+
+type Natural = Annotated[Array, "..., clusters, width"]
+
+type Active = Annotated[Array, "..., clusters"]
+"""False for the spare clusters that let one kernel serve every K."""
+
+type ByRow = Annotated[Array, "..., rows"]
+
+type ByClusterAndRow = Annotated[Array, "..., clusters, rows"]
+
+type Rows = tuple[Values, ByRow]
+"""Values and their weights."""
+
+type Profile = Annotated[Array, "..., clusters, entries"]
 
 type Parameters = dict[str, Array]
 """Arrays whose first axis after any batch axes is the cluster. One that clusters share has length 1 there."""
@@ -36,6 +60,28 @@ def pytree[T](cls: type[T]) -> type[T]:
 def namespace(*arrays: Array) -> Any:
     """`jax.numpy` if any argument is a JAX array, and NumPy otherwise."""
     return jax.numpy if any(isinstance(array, jax.Array) for array in arrays) else np
+
+
+def side_by_side(blocks: Sequence[Array]) -> Array:
+    """Join arrays on their last axis. One that the clusters share is repeated for each."""
+    xp, leading = namespace(*blocks), np.broadcast_shapes(*(block.shape[:-1] for block in blocks))
+    return xp.concatenate([xp.broadcast_to(block, (*leading, block.shape[-1])) for block in blocks], -1)
+
+
+def outer(a: Array, b: Array) -> Array:
+    return a[..., :, None] * b[..., None, :]
+
+
+def symmetric(upper: Array, d: int) -> Array:
+    """Matrices (..., d, d) from their upper triangles, row by row."""
+    index = np.zeros((d, d), int)
+    index[np.triu_indices(d)] = np.arange(upper.shape[-1])
+    return upper[..., np.maximum(index, index.T)]
+
+
+def upper_triangle(matrices: Array) -> Array:
+    i, j = np.triu_indices(matrices.shape[-1])
+    return matrices[..., i, j]
 
 
 def normalise(counts: Array) -> Array:

@@ -1,70 +1,80 @@
-"""The contract between the engine and a column type.
+"""The contract between the engine and a column type, in three tiers.
 
-A part of the mixture is an exponential family with a conjugate prior. It turns cells into features T, all
-zero where a cell is missing, and parameters into natural parameters eta, so that a row's log-density in a
-cluster is `eta @ T + constant`. The statistics are the features summed over a cluster's rows.
+- A `Family` has a log-density, an M-step, a simulator and a profile. That is enough for every function of a fit.
+- An `ExponentialFamily` adds natural parameters, and EM's pass over the rows becomes two matrix products.
+- A `ConjugateFamily` adds a Gibbs step. Other models are sampled by NUTS.
 
-Shapes: `values` is (columns of the table, rows), features are (width, rows), statistics and natural
-parameters are (..., clusters, width). `active` (..., clusters) is False for the spare clusters that let one
-kernel serve every K. Leading axes are a batch of starts, chains or draws.
+The same formulas run on NumPy on the host and on JAX in a kernel. Those that take statistics, and `natural` and
+`profile`, allow leading batch axes. Those that take rows have one set of parameters.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, NamedTuple, Self
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from bayesmix.families.arrays import Array, Parameters, namespace, pytree
+from bayesmix.families.arrays import (
+    Active,
+    Array,
+    ByClusterAndRow,
+    ByRow,
+    Features,
+    Natural,
+    Parameters,
+    Profile,
+    Statistics,
+    Values,
+    namespace,
+    pytree,
+)
+from bayesmix.families.entries import Entry
 from bayesmix.families.prior import Prior
 
 type Site = Callable[[str, Any], Array]
 """Given a parameter's name and its prior as a NumPyro distribution, returns the parameter's value."""
 
-
 LEAST_COUNT = 0.01
 """An estimate that stands for fewer expected rows than this is on the boundary."""
-
 
 LEAST_ROWS = 0.5
 """A cluster with fewer expected rows than this in a column has not observed it."""
 
 
-class Entry(NamedTuple):
-    """Names one row of the profiles."""
+@dataclass(frozen=True)
+class Variable:
+    """A column as the model knows it."""
 
-    column: int
-    parameter: str
-    other: int = -1  # a level's code, or the position of a second column
-    at: float | None = None  # the value that a share refers to
+    position: int
+    name: Hashable
+    type: str
+    levels: int = 0
+    transform: str = ""
+    constants: Mapping[str, float] = field(default_factory=dict)  # what `Family.measure` found
+
+
+def positions(variables: Sequence[Variable]) -> np.ndarray:
+    return np.array([variable.position for variable in variables], int)
+
+
+def gather(variables: Sequence[Variable], name: str, default: float | None = None) -> np.ndarray:
+    """One of the constants, for each variable."""
+    return np.array([v.constants[name] if default is None else v.constants.get(name, default) for v in variables])
 
 
 class Variates(NamedTuple):
     """A family's random numbers for one sweep: the gammas it asked for, and normals shaped as its statistics."""
 
     gammas: Parameters
-    normals: Array
+    normals: Statistics
 
 
 @pytree
 class Part(ABC):
-    """What the column families and the membership model have in common."""
+    """What has parameters in a mixture: a family, the membership model, the noise or the learned transforms."""
 
-    kind: ClassVar[str]
     columns: Array
-
-    @classmethod
-    @abstractmethod
-    def restore(cls, columns: Array, constants: Parameters, levels: tuple[int, ...], pooled: bool, number: int) -> Self:
-        """The part with these `constants`, given each column's number of levels and its place in the mixture."""
-
-    def constants(self) -> Parameters:
-        """What was measured on the table to build this part, under the names that a saved model gives it."""
-        return {}
-
-    @property
-    def stored_as(self) -> str:
-        return self.kind
 
     @property
     @abstractmethod
@@ -81,20 +91,16 @@ class Part(ABC):
         """The number of free parameters with `k` clusters."""
 
     @abstractmethod
-    def features(self, values: Array) -> Array:
-        """The features of each row."""
+    def features(self, values: Values) -> Features:
+        """What each row adds to its cluster's statistics, as far as that is known without parameters."""
 
     @abstractmethod
-    def natural(self, parameters: Parameters) -> Array:
-        """The natural parameters of each cluster."""
-
-    @abstractmethod
-    def declare(self, site: Site, prior: Prior, active: Array) -> Parameters:
+    def declare(self, site: Site, prior: Prior, active: Active) -> Parameters:
         """State the prior, one `site` call for each parameter."""
 
-    @abstractmethod
-    def free(self, parameters: Parameters, statistics: Array) -> Parameters:
+    def free(self, parameters: Parameters, statistics: Statistics) -> Parameters:
         """Masks of the entries to differentiate by: none that the others fix, and none on a boundary."""
+        return {name: np.ones(array.shape, bool) for name, array in parameters.items()}
 
     def constrain(self, parameters: Parameters) -> Parameters:
         """Make parameters valid again after their free entries have moved."""
@@ -103,79 +109,142 @@ class Part(ABC):
 
 @pytree
 class Family(Part):
-    """A block of columns of one type."""
+    """A block of columns. Unless it overrides `rows_behind_entries`, its first features say which are observed."""
 
+    kind: ClassVar[str]
     takes: ClassVar[str] = "numbers"
     is_discrete: ClassVar[bool] = False
     least_distinct: ClassVar[int] = 2
+    has_variance: ClassVar[bool] = False  # which `variance="equal"` shares, and a transform can make normal
+    density_of: ClassVar[str] = "numbers"  # likelihoods of a column compare only if this is the same
 
     @classmethod
-    def rejects(cls, values: Array) -> Array:
+    def rejects(cls, cells: np.ndarray) -> np.ndarray:
         """Which of a column's values are not what this family `takes`."""
-        return np.zeros(len(values), bool)
+        return np.zeros(len(cells), bool)
 
     @classmethod
-    @abstractmethod
-    def build(cls, columns: Array, values: Array, weights: Array, pooled: bool) -> Sequence["Family"]:
-        """The families for these columns of a table. `pooled` asks for variances shared by the clusters."""
+    def measure(cls, variable: Variable, cells: np.ndarray, weights: np.ndarray) -> dict[str, float]:
+        """What `build` needs to know of a column's observed cells, such as their scale. A saved model keeps it."""
+        return {}
+
+    @classmethod
+    def build(cls, variables: Sequence[Variable], pooled: bool) -> Sequence["Family"]:
+        """The families for some columns of this type. `pooled` asks for variances shared by the clusters."""
+        return [cls(positions(variables))]
+
+    @classmethod
+    def notes(cls, variable: Variable) -> list[str]:
+        """What a reader of this column's profile should know."""
+        return []
 
     @property
     def name(self) -> str:
         return self.kind
 
-    def constant(self, values: Array) -> Array:
-        """The term of each row's log-density that no parameter enters."""
+    @abstractmethod
+    def log_density(self, parameters: Parameters, values: Values) -> ByClusterAndRow:
+        """Of each row's observed cells, in the user's units."""
+
+    def constant(self, values: Values) -> ByRow:
+        """The term of `log_density` that EM leaves out, since it changes no estimate."""
         return namespace(values).zeros(values.shape[-1])
 
-    @abstractmethod
-    def m_step(self, statistics: Array, previous: Parameters, prior: Prior | None, active: Array) -> Parameters:
-        """The M-step. `previous` supplies the hyperparameters, and is empty at a start."""
+    def is_partial(self, values: Values) -> ByRow:
+        """Which rows lack some of a set of dependent columns, so that their statistics depend on the parameters."""
+        return np.zeros(values.shape[-1], bool)
+
+    def statistics(self, parameters: Parameters, values: Values, shares: ByClusterAndRow) -> Statistics:
+        """The sums that the M-step needs. `shares` is each row's weight in each cluster."""
+        return shares @ self.features(values).T
 
     @abstractmethod
-    def gamma_shapes(self, statistics: Array, prior: Prior, active: Array) -> Parameters:
-        """The shapes of the unit-rate gamma variates that `draw` needs. A sweep draws all of them in one call."""
+    def m_step(self, statistics: Statistics, previous: Parameters, prior: Prior | None, active: Active) -> Parameters:
+        """Parameters that fit the statistics better than the `previous` ones, which are empty at a start."""
 
     @abstractmethod
-    def draw(
-        self, statistics: Array, previous: Parameters, prior: Prior, active: Array, variates: Variates
-    ) -> Parameters:
-        """The Gibbs step: the clusters given the `previous` hyperparameters, then new hyperparameters."""
-
-    @abstractmethod
-    def log_evidence(self, statistics: Array, previous: Parameters, prior: Prior) -> Array:
-        """The log-probability of allocated rows given the hyperparameters, without `constant`. JAX only."""
-
-    @abstractmethod
-    def simulate(self, parameters: Parameters, clusters: Array, rng: np.random.Generator) -> Array:
+    def simulate(self, parameters: Parameters, clusters: np.ndarray, rng: np.random.Generator) -> Values:
         """Draw these columns for rows in the given clusters."""
 
+    def draw_missing(
+        self, parameters: Parameters, values: Values, clusters: np.ndarray, rng: np.random.Generator
+    ) -> Values:
+        """As `simulate`, given the rows' observed cells. Only the missing cells of the result are used."""
+        return self.simulate(parameters, clusters, rng)
+
     @abstractmethod
-    def expected(self, parameters: Parameters, responsibilities: Array) -> Array:
-        """The best guess at these columns for rows with the given responsibilities (clusters, rows)."""
+    def guess_missing(self, parameters: Parameters, values: Values, responsibilities: ByClusterAndRow) -> Values:
+        """The best guess at these columns. Only the missing cells of the result are used."""
 
     @abstractmethod
     def entries(self) -> list[Entry]:
         """The names of the last axis of `profile`."""
 
     @abstractmethod
-    def profile(self, parameters: Parameters) -> Array:
-        """The parameters in the user's units, as (..., clusters, entries)."""
+    def profile(self, parameters: Parameters) -> Profile:
+        """The estimates in the user's units."""
 
-    @abstractmethod
-    def rows_behind_entries(self, statistics: Array) -> Array:
+    def rows_behind_entries(self, statistics: Statistics) -> Profile:
         """The expected rows from which each entry of `profile` is estimated."""
+        order = self.columns.tolist()
+        return statistics[..., [order.index(entry.column) for entry in self.entries()]]
 
-    def residuals(self, parameters: Parameters, values: Array) -> Array | None:
-        """(clusters, columns, rows), near standard normal in a row's own cluster. None if there is no shape."""
-        return None
-
-    def rows_behind_variances(self, statistics: Array) -> Array:
+    def rows_behind_variances(self, statistics: Statistics) -> Array:
         """The expected rows from which each variance is estimated, as (..., clusters, variances)."""
         return statistics[..., :0]
 
     def on_floor(self, parameters: Parameters) -> Array:
-        """Whether each cluster's spread in each column ended on its floor. It may lack the cluster axis."""
+        """Whether each cluster's spread in each column ended on its floor, as (clusters or 1, columns)."""
         return np.zeros((1, len(self.columns)), bool)
+
+    def residuals(self, parameters: Parameters, values: Values) -> dict[int, ByClusterAndRow]:
+        """For each column that has a shape to check, numbers that are near standard normal in a row's own cluster."""
+        return {}
+
+    def innovations(self, parameters: Parameters, values: Values) -> Values:
+        """These columns on the scale on which they are modelled, less what direct effects explain."""
+        return values[self.columns]
+
+    def dependence(self, parameters: Parameters) -> dict[tuple[int, int], Array]:
+        """For two categorical columns that are not independent, their table less the product of its margins."""
+        return {}
+
+
+@pytree
+class ExponentialFamily(Family):
+    """A row that is not partial has the log-density `natural @ features + constant`."""
+
+    @abstractmethod
+    def natural(self, parameters: Parameters) -> Natural:
+        """The natural parameters of each cluster."""
+
+    def log_density(self, parameters: Parameters, values: Values) -> ByClusterAndRow:
+        return self.natural(parameters) @ self.features(values) + self.constant(values)
+
+
+@pytree
+class ConjugateFamily(ExponentialFamily):
+    """Its posterior given the statistics has a closed form, of which `m_step` is the mode."""
+
+    @abstractmethod
+    def gamma_shapes(self, statistics: Statistics, prior: Prior, active: Active) -> Parameters:
+        """The shapes of the unit-rate gamma variates that `draw` needs. A sweep draws all of them in one call."""
+
+    @abstractmethod
+    def draw(
+        self, statistics: Statistics, previous: Parameters, prior: Prior, active: Active, variates: Variates
+    ) -> Parameters:
+        """The Gibbs step: the clusters given the `previous` hyperparameters, then new hyperparameters."""
+
+    @abstractmethod
+    def log_evidence(self, statistics: Statistics, previous: Parameters, prior: Prior) -> Array:
+        """The log-probability of allocated rows given the hyperparameters, without `constant`. JAX only."""
+
+
+def has_part_of(cells: Values) -> ByRow:
+    """Which rows have some of these columns, but not all."""
+    gaps = namespace(cells).isnan(cells)
+    return gaps.any(0) & ~gaps.all(0)
 
 
 def free_probabilities(probabilities: Array, counts: Array) -> Array:

@@ -1,18 +1,35 @@
 """Counts."""
 
 from collections.abc import Sequence
-from typing import Self
 
 import jax
 import numpy as np
 
-from bayesmix.families.arrays import TINY, Array, Parameters, log_gamma_integral, namespace, pytree
-from bayesmix.families.base import LEAST_COUNT, Entry, Family, Site, Variates
+from bayesmix.families.arrays import (
+    TINY,
+    Active,
+    Array,
+    ByClusterAndRow,
+    ByRow,
+    Features,
+    Natural,
+    Parameters,
+    Profile,
+    Statistics,
+    Values,
+    log_gamma_integral,
+    namespace,
+    pytree,
+)
+from bayesmix.families.base import LEAST_COUNT, ConjugateFamily, Site, Variable, Variates, gather, positions
+from bayesmix.families.entries import Entry, Quantity
 from bayesmix.families.prior import Prior
+
+RATE = Quantity("rate", "log", variance=lambda rate, others: rate)
 
 
 @pytree
-class Poisson(Family):
+class Poisson(ConjugateFamily):
     """Features 1 and x, with a gamma prior whose mean is the column's."""
 
     kind = "poisson"
@@ -21,20 +38,16 @@ class Poisson(Family):
     average: Array
 
     @classmethod
-    def rejects(cls, values: Array) -> Array:
-        return (values < 0) | (values % 1 > 0)
+    def rejects(cls, cells: np.ndarray) -> np.ndarray:
+        return (cells < 0) | (cells % 1 > 0)
 
     @classmethod
-    def build(cls, columns: Array, values: Array, weights: Array, pooled: bool) -> Sequence["Poisson"]:
-        counts = values[columns]
-        return [cls(columns, np.nan_to_num(counts) @ weights / (~np.isnan(counts) @ weights))]
+    def measure(cls, variable: Variable, cells: np.ndarray, weights: np.ndarray) -> dict[str, float]:
+        return {"average": cells @ weights / weights.sum()}
 
     @classmethod
-    def restore(cls, columns: Array, constants: Parameters, levels: tuple[int, ...], pooled: bool, number: int) -> Self:
-        return cls(columns, constants["average"].reshape(len(columns)))
-
-    def constants(self) -> Parameters:
-        return {"average": self.average}
+    def build(cls, variables: Sequence[Variable], pooled: bool) -> Sequence["Poisson"]:
+        return [cls(positions(variables), gather(variables, "average"))]
 
     @property
     def width(self) -> int:
@@ -43,66 +56,64 @@ class Poisson(Family):
     def n_parameters(self, k: int) -> int:
         return k * len(self.columns)
 
-    def features(self, values: Array) -> Array:
+    def features(self, values: Values) -> Features:
         counts = values[self.columns]
         xp = namespace(counts)
         return xp.concatenate([~xp.isnan(counts), xp.nan_to_num(counts)])
 
-    def constant(self, values: Array) -> Array:
+    def constant(self, values: Values) -> ByRow:
         from scipy.special import gammaln
 
         xp = namespace(values)
         return -(gammaln if xp is np else jax.lax.lgamma)(xp.nan_to_num(values[self.columns]) + 1).sum(0)
 
-    def natural(self, parameters: Parameters) -> Array:
+    def natural(self, parameters: Parameters) -> Natural:
         xp = namespace(parameters["rate"])
         return xp.concatenate([-parameters["rate"], xp.log(parameters["rate"])], -1)
 
-    def update(self, statistics: Array, prior: Prior) -> tuple[Array, Array]:
+    def update(self, statistics: Statistics, prior: Prior) -> tuple[Array, Array]:
         """The shape and rate of the gamma posterior."""
         rows, total = namespace(statistics).split(statistics, 2, -1)
         return prior.count_shape + total, prior.count_shape / self.average + rows
 
-    def m_step(self, statistics: Array, previous: Parameters, prior: Prior | None, active: Array) -> Parameters:
+    def m_step(self, statistics: Statistics, previous: Parameters, prior: Prior | None, active: Active) -> Parameters:
         # Maximum likelihood is the limit of a vanishing prior, which leaves an empty cluster at the average.
         shape, rate = self.update(statistics, prior or Prior(count_shape=TINY))
         return {"rate": namespace(shape).maximum(shape - (prior is not None), TINY) / rate}
 
-    def gamma_shapes(self, statistics: Array, prior: Prior, active: Array) -> Parameters:
+    def gamma_shapes(self, statistics: Statistics, prior: Prior, active: Active) -> Parameters:
         return {"rate": self.update(statistics, prior)[0]}
 
     def draw(
-        self, statistics: Array, previous: Parameters, prior: Prior, active: Array, variates: Variates
+        self, statistics: Statistics, previous: Parameters, prior: Prior, active: Active, variates: Variates
     ) -> Parameters:
         return {"rate": (variates.gammas["rate"] + TINY) / self.update(statistics, prior)[1]}
 
-    def log_evidence(self, statistics: Array, previous: Parameters, prior: Prior) -> Array:
+    def log_evidence(self, statistics: Statistics, previous: Parameters, prior: Prior) -> Array:
         after, before = self.update(statistics, prior), self.update(0 * statistics, prior)
         return (log_gamma_integral(*after) - log_gamma_integral(*before)).sum((-2, -1))
 
-    def declare(self, site: Site, prior: Prior, active: Array) -> Parameters:
+    def declare(self, site: Site, prior: Prior, active: Active) -> Parameters:
         from bayesmix.families.distributions import dist
 
         return {"rate": site("rate", dist.Gamma(*self.update(np.zeros((len(active), self.width)), prior)))}
 
-    def free(self, parameters: Parameters, statistics: Array) -> Parameters:
+    def free(self, parameters: Parameters, statistics: Statistics) -> Parameters:
         return {"rate": statistics[:, len(self.columns) :] > LEAST_COUNT}
 
-    def simulate(self, parameters: Parameters, clusters: Array, rng: np.random.Generator) -> Array:
+    def simulate(self, parameters: Parameters, clusters: np.ndarray, rng: np.random.Generator) -> Values:
         return rng.poisson(parameters["rate"][clusters]).T
 
-    def expected(self, parameters: Parameters, responsibilities: Array) -> Array:
+    def guess_missing(self, parameters: Parameters, values: Values, responsibilities: ByClusterAndRow) -> Values:
         return (parameters["rate"].T @ responsibilities).round()
 
-    def rows_behind_entries(self, statistics: Array) -> Array:
-        return statistics[..., : len(self.columns)]
-
     def entries(self) -> list[Entry]:
-        return [Entry(column, "rate") for column in self.columns]
+        return [Entry(column, RATE) for column in self.columns]
 
-    def profile(self, parameters: Parameters) -> Array:
+    def profile(self, parameters: Parameters) -> Profile:
         return parameters["rate"]
 
-    def residuals(self, parameters: Parameters, values: Array) -> Array:
+    def residuals(self, parameters: Parameters, values: Values) -> dict[int, ByClusterAndRow]:
         """Anscombe's, whose variance is near 1 at rates above 1, and lower below."""
-        return 2 * (np.sqrt(values[self.columns] + 3 / 8) - np.sqrt(parameters["rate"][..., None] + 1 / 8))
+        counts, rates = values[self.columns][:, None], parameters["rate"].T[..., None]
+        return dict(zip(self.columns, 2 * (np.sqrt(counts + 3 / 8) - np.sqrt(rates + 1 / 8)), strict=True))

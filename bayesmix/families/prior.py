@@ -22,7 +22,9 @@ class Prior:
             kappa is Gamma(kappa_shape, kappa_rate).
         kappa_rate: See `kappa_shape`.
         count_shape: A cluster's Poisson rate is gamma with this shape, and the column's mean.
-        coefficient_sd: The standard deviation of each cluster's coefficient on a standardised covariate.
+        coefficient_sd: The standard deviation of each cluster's coefficient on a standardised covariate, and of the
+            slope of a direct effect.
+        noise_odds: The share of noise is Beta(1, noise_odds).
     """
 
     proportions: float = 4.0
@@ -34,6 +36,7 @@ class Prior:
     kappa_rate: float = 20.0
     count_shape: float = 1.0
     coefficient_sd: float = 2.0
+    noise_odds: float = 9.0
 
     def scaled(self, strength: float) -> "Prior":
         """A tighter prior on the clusters' parameters for a `strength` above 1, and a looser one below."""
@@ -56,4 +59,4 @@ class Prior:
         return replace(self, **settings)
 
 
-_UNBOUNDED_BELOW_ONE = ("proportions", "levels", "kappa_shape", "count_shape")
+_UNBOUNDED_BELOW_ONE = ("proportions", "levels", "kappa_shape", "count_shape", "noise_odds")

@@ -5,15 +5,17 @@ from collections.abc import Callable
 import numpy as np
 
 from bayesmix.errors import check_whole
-from bayesmix.families.arrays import Array
+from bayesmix.families.arrays import Array, Rows
 from bayesmix.fitting.result import Fit
+from bayesmix.inference.em.optima import find_optima, refit
 from bayesmix.inference.em.queue import Task, complete
+from bayesmix.model.density import Density
 from bayesmix.progress import progress_bar
 from bayesmix.table.rows import merge_rows
 
 
 def bootstrap(
-    fit: Fit, statistic: Callable[[tuple[Array, Array], int], Task[Array]], replicates: int, seed: int, progress: bool
+    fit: Fit, statistic: Callable[[Rows, int], Task[Array]], replicates: int, seed: int, progress: bool
 ) -> Array:
     """`statistic(rows, seed)` for each replicate, stacked on the first axis."""
     check_whole("replicates", replicates)
@@ -23,13 +25,26 @@ def bootstrap(
 
     def replicate(number: int) -> Task[Array]:
         rng = np.random.default_rng([seed, fit.k, number])
-        values = fit.mixture.simulate(fit.theta, template, rng)[0]
+        values = fit.density.simulate(template, rng)[0]
         result = yield from statistic(merge_rows(values, np.ones(values.shape[1])), int(rng.integers(2**31)))
         bar.update()
         return result
 
     with progress_bar(progress, total=replicates, desc=f"Bootstrap of K = {fit.k}", unit="table", leave=False) as bar:
         return np.array(complete([replicate(number) for number in range(replicates)]))
+
+
+def refitted(fit: Fit, rows: Rows) -> Task[Density]:
+    """The fit's model of other rows, by EM from its estimates."""
+    optimum = yield from refit(fit.mixture, fit.settings.prior, rows, fit.optimum, fit.settings.tol)
+    return Density(fit.mixture, optimum.theta)
+
+
+def searched(fit: Fit, rows: Rows, ks: list[int], seed: int) -> Task[list[Density]]:
+    """The fit's model of other rows at each K, searched for as the fit itself was."""
+    prior, starts, tol = fit.settings.prior, fit.settings.starts, fit.settings.tol
+    optima = yield from find_optima(fit.mixture, prior, rows, ks, starts=starts, tol=tol, seed=seed)
+    return [Density(fit.mixture, optima[k].theta) for k in ks]
 
 
 def p_value(observed: Array, replicated: Array) -> Array:

@@ -8,8 +8,10 @@ import numpy as np
 import xarray as xr
 
 from bayesmix.families.arrays import Array
+from bayesmix.families.entries import Quantity
 from bayesmix.fitting.result import Fit
 from bayesmix.inference.mcmc.draws import pointwise
+from bayesmix.model.density import Density
 from bayesmix.model.logit import Logit
 from bayesmix.model.mixture import Theta
 
@@ -31,20 +33,26 @@ def _dataset(variables: dict[str, Any], coords: dict[str, Any]) -> xr.Dataset:
 def posterior(fit: Fit, draws: Theta) -> xr.Dataset:
     """`proportions` or `coefficient`, and a variable for each kind of parameter: `mean`, `sd` and `probability`."""
     profile = fit.mixture.profile(draws)
-    groups: dict[str, dict[int, str]] = defaultdict(dict)
-    for position, entry in enumerate(fit.mixture.entries()):
+    groups: dict[Quantity, dict[int, str]] = defaultdict(dict)
+    for position, entry in enumerate(fit.entries):
         name, detail = fit.schema.label(entry)
-        groups[entry.parameter][position] = _literal(name if entry.other < 0 else f"{name}: {detail}")
+        is_detailed = entry.level is not None or entry.other or entry.cell
+        groups[entry.quantity][position] = _literal(f"{name}: {detail}" if is_detailed else name)
+    noise = draws["noise"]["share"] if fit.structure.noise else np.zeros(1)
     coords: dict[str, Any] = {"cluster": fit.clusters.to_numpy()}
     if isinstance(fit.mixture.membership, Logit):
         variables = {"coefficient": (["versus_first", "term"], fit.mixture.membership.contrasts(draws["membership"]))}
         coords |= {"versus_first": coords["cluster"][1:], "term": list(map(_literal, fit.schema.terms))}
     else:
-        variables = {"proportions": (["cluster"], draws["membership"]["proportions"])}
-    for parameter, labels in groups.items():
+        variables = {"proportions": (["cluster"], draws["membership"]["proportions"] * (1 - noise))}
+    if fit.structure.noise:
+        variables["noise_share"] = ([], noise[..., 0])
+    for quantity, labels in groups.items():
         # ArviZ keeps the names "row" and "column" for its grids of plots.
-        dimension = {"mean": "feature", "sd": "feature", "probability": "level"}.get(parameter, f"{parameter}_feature")
-        variables[parameter] = (["cluster", dimension], profile[..., list(labels)])
+        dimension = quantity.dimension or f"{quantity.name}_feature"
+        if coords.get(dimension, list(labels.values())) != list(labels.values()):
+            dimension = f"{quantity.name}_feature"
+        variables[quantity.name] = (["cluster", dimension], profile[..., list(labels)])
         coords[dimension] = list(labels.values())
     return _dataset(variables, coords)
 
@@ -70,7 +78,9 @@ def predictive(fit: Fit, draws: Theta, repeats: Array, seed: int) -> dict[str, x
     """The groups `observed_data` and `posterior_predictive`: a variable for each column, with levels by position."""
     (pooled, shape), rng, values = _pooled(draws), np.random.default_rng(seed), fit.rows().values[:, repeats]
     thetas = (jax.tree.map(lambda array, draw=draw: array[draw], pooled) for draw in range(np.prod(shape)))
-    new = np.array([fit.mixture.simulate(theta, values, rng)[0] for theta in thetas]).reshape(*shape, *values.shape)
+    new = np.array([Density(fit.mixture, theta).simulate(values, rng)[0] for theta in thetas]).reshape(
+        *shape, *values.shape
+    )
     # A slash would name a path in the tree, and a dimension's name cannot be a variable's too.
     names = [_literal(column.name).replace("/", "\u2215") for column in fit.schema.columns]
     names = [f"{name}_" if name in ("chain", "draw", "observation") else name for name in names]

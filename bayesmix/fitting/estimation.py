@@ -14,14 +14,17 @@ from bayesmix.fitting.criteria import Evidence, criterion_named
 from bayesmix.fitting.result import Fit
 from bayesmix.fitting.selection import Selection
 from bayesmix.fitting.settings import Settings, checked
+from bayesmix.fitting.specifying import Groups, ModelOptions, Transforms, specify
 from bayesmix.inference.em.optima import find_optima
 from bayesmix.inference.em.queue import Task, complete
 from bayesmix.inference.runtime import in_threads
+from bayesmix.model.density import Density, noise_probability
 from bayesmix.model.logit import Logit
-from bayesmix.model.mixture import Theta
+from bayesmix.model.specification import Specification
+from bayesmix.model.structure import Structure
 from bayesmix.table.declarations import Levels, Missing, Types
 from bayesmix.table.frames import as_frame
-from bayesmix.table.prepare import Groups, TableOptions, prepare, reread
+from bayesmix.table.prepare import reread
 from bayesmix.table.rows import Table
 from bayesmix.table.weights import PerRow
 
@@ -40,6 +43,11 @@ def select(
     weights: PerRow = None,
     variance: str = "varying",
     correlated: Groups = None,
+    direct_effects: Groups = None,
+    transforms: Transforms = None,
+    noise: bool = False,
+    common: Iterable[Hashable] | None = None,
+    structure: Structure | None = None,
     covariates: Iterable[Hashable] | None = None,
     prior: Prior | None = None,
     starts: int | None = None,
@@ -63,7 +71,16 @@ def select(
         weights: A column name or an array of survey weights. They are rescaled to add up to Kish's
             effective size, which is the n of every criterion.
         variance: Whether variances are "varying" or "equal" across the clusters.
-        correlated: Groups of normal columns with a full covariance within a cluster: `[["sbp", "dbp"]]`.
+        correlated: Groups of columns that depend on each other within a cluster: `[["sbp", "dbp"]]`. Normal columns
+            get a full covariance, and categorical ones a joint table.
+        direct_effects: Pairs of columns whose association is the same in every cluster: `[("sex", "height")]`.
+            Two categorical columns are log-linear. A normal column is regressed on a categorical one, and of two
+            normal columns the second on the first.
+        transforms: What makes a column normal, as in `{"income": "log"}`: "log", "log1p", "sqrt", "logit", "asinh"
+            or "learned". One name alone is that of every normal and hurdle column.
+        noise: Whether to add a flat component for outliers. It is not a cluster, and does not count in `k`.
+        common: Columns that do not depend on the cluster.
+        structure: The `structure` of another fit, in place of the six keywords before this one.
         covariates: Columns that predict membership. Rows that lack one are left out.
         prior: None for maximum likelihood, or a `Prior` for the posterior mode.
         starts: None for the adaptive search, or a number of random starts, each run to the tolerance.
@@ -83,7 +100,7 @@ def select(
         6
     """
     settings, ks, criterion = checked(Settings(prior, starts, tol, seed)), candidates(k), criterion_named(criterion)
-    table = prepare(
+    table, specification = specify(
         data,
         columns=columns,
         exclude=exclude,
@@ -94,9 +111,14 @@ def select(
         weights=weights,
         variance=variance,
         correlated=correlated,
+        direct_effects=direct_effects,
+        transforms=transforms,
+        noise=noise,
+        common=common,
+        structure=structure,
         covariates=covariates,
     )
-    return complete([fit_each_k(table, ks, settings, criterion)])[0]
+    return complete([fit_each_k(table, specification, ks, settings, criterion)])[0]
 
 
 def fit(
@@ -107,7 +129,7 @@ def fit(
     starts: int | None = None,
     tol: float = 1e-6,
     seed: int = 0,
-    **options: Unpack[TableOptions],
+    **options: Unpack[ModelOptions],
 ) -> Fit:
     """Fit a mixture of `k` clusters. The keywords are those of `select`.
 
@@ -137,8 +159,8 @@ def with_rows(fit: Fit, data: object) -> Fit:
         values = fit.schema.encode(frame.iloc[fit.table.positions])
         if np.array_equal(values, fit.table.values, equal_nan=True):
             return replace(fit, table=replace(fit.table, _frame=frame))
-    table = reread(data, fit.schema, fit.mixture)
-    if not np.isclose(_totals(table, [fit.theta])[0, 0], fit.log_likelihood, 1e-7, 1e-4):
+    table = reread(data, fit.schema)
+    if not np.isclose(_totals(table, [fit.density])[0, 0], fit.log_likelihood, 1e-7, 1e-4):
         raise DataError(
             "`data` is not the table that this model was fitted to. Give the same rows, with any weights or "
             "frequencies in the column that held them."
@@ -157,7 +179,9 @@ def candidates(k: Iterable[int] | int) -> list[int]:
     return sorted({int(value) for value in ks})
 
 
-def fit_each_k(table: Table, ks: list[int], settings: Settings, criterion: str = "BIC") -> Task[Selection]:
+def fit_each_k(
+    table: Table, specification: Specification, ks: list[int], settings: Settings, criterion: str = "BIC"
+) -> Task[Selection]:
     """The work of `select` on a prepared table, as a task that can run beside others."""
     distinct = len(table.distinct[1])
     reason = f"The table has only {distinct} distinct rows, so it cannot have more than {distinct} clusters."
@@ -165,8 +189,9 @@ def fit_each_k(table: Table, ks: list[int], settings: Settings, criterion: str =
     if len(failures) == len(ks):
         raise DataError(failures[ks[0]])
     wanted = [k for k in ks if k not in failures]
+    mixture = specification.mixture
     optima = yield from find_optima(
-        table.mixture,
+        mixture,
         settings.prior,
         table.distinct,
         wanted,
@@ -176,19 +201,19 @@ def fit_each_k(table: Table, ks: list[int], settings: Settings, criterion: str =
     )
     fits: dict[int, Fit] = {}
     penalties = {}
-    mixture = table.mixture
-    totals = _totals(table, [optimum.theta for optimum in optima.values()])
-    for (k, optimum), (log_likelihood, doubt) in zip(optima.items(), totals, strict=True):
+    densities = [Density(mixture, optimum.theta) for optimum in optima.values()]
+    totals = _totals(table, densities)
+    for (k, optimum), density, (log_likelihood, doubt) in zip(optima.items(), densities, totals, strict=True):
         if not np.isfinite(log_likelihood):
             failures[k] = f"At K = {k}, no start reached a finite likelihood. Look for extreme values in the table."
             continue
         sizes = optimum.statistics[:, 0]
-        proportions = optimum.theta["membership"].get("proportions", sizes / sizes.sum())
+        proportions = optimum.theta["membership"].get("proportions", sizes / sizes.sum()) * (1 - density.noise_share)
         smaller = {j: fit.log_likelihood for j, fit in fits.items()}
         p, r = mixture.n_parameters(k), mixture.per_cluster
         evidence = Evidence(float(log_likelihood), table.n, p, r, float(doubt), proportions, smaller)
         fits[k] = Fit(
-            table.schema, mixture, optimum, evidence, settings, table, _infinite(table, optimum.theta, settings)
+            table.schema, specification, optimum, evidence, settings, table, _infinite(table, density, settings)
         )
         penalties[k] = float(mixture.tiny_penalty(optimum.statistics, np.ones(k, bool), table.n))
     if 1 not in fits or not any(k in fits for k in ks):
@@ -196,9 +221,9 @@ def fit_each_k(table: Table, ks: list[int], settings: Settings, criterion: str =
     return Selection({k: fits[k] for k in ks if k in fits}, criterion, failures, penalties)
 
 
-def _infinite(table: Table, theta: Theta, settings: Settings) -> np.ndarray:
+def _infinite(table: Table, density: Density, settings: Settings) -> np.ndarray:
     """Which coefficients of the covariates have run off to infinity. A prior keeps them all finite."""
-    logit, own = table.mixture.membership, theta["membership"]
+    logit, own = density.mixture.membership, density.theta["membership"]
     if not isinstance(logit, Logit):
         return np.zeros((0, 0), bool)
     if settings.prior or len(own["coefficients"]) == 1:
@@ -206,12 +231,16 @@ def _infinite(table: Table, theta: Theta, settings: Settings) -> np.ndarray:
     return logit.moved_by(logit.flat_directions(own, *table.distinct))
 
 
-def _totals(table: Table, thetas: list[Theta]) -> np.ndarray:
-    """The log-likelihood and the entropy of each fit."""
+def _totals(table: Table, densities: list[Density]) -> np.ndarray:
+    """The log-likelihood and the entropy of each fit. In the entropy, noise is one more outcome."""
     values, weights = table.distinct
 
-    def of_rows(rows: slice) -> np.ndarray:
-        scored = (table.mixture.posterior(theta, values[:, rows]) for theta in thetas)
-        return np.array([(fitted, entropy(responsibilities)) for responsibilities, fitted in scored]) @ weights[rows]
+    def terms(density: Density, rows: slice) -> tuple[np.ndarray, np.ndarray]:
+        responsibilities, fitted = density.posterior(values[:, rows])
+        of_noise = entropy(noise_probability(responsibilities)[None]) if density.noise_share else 0.0
+        return fitted, entropy(responsibilities) + of_noise
 
-    return np.sum(in_threads(of_rows, table.mixture.slices(len(weights))), 0)
+    def of_rows(rows: slice) -> np.ndarray:
+        return np.array([terms(density, rows) for density in densities]) @ weights[rows]
+
+    return np.sum(in_threads(of_rows, densities[0].slices(len(weights))), 0)

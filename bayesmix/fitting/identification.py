@@ -3,6 +3,11 @@
 import numpy as np
 
 from bayesmix.families.arrays import choose
+from bayesmix.families.categorical import Categorical
+from bayesmix.families.cross_table import Joint
+from bayesmix.inference.derivatives import differentiate
+from bayesmix.model.mixture import Mixture
+from bayesmix.model.specification import Specification
 
 
 def free_cells(levels: list[int]) -> float:
@@ -10,8 +15,31 @@ def free_cells(levels: list[int]) -> float:
     return float(np.exp(min(np.log(levels).sum(), 700)).round()) - 1
 
 
-def is_identified(levels: list[int], k: int) -> bool:
+def is_identified(specification: Specification, k: int) -> bool:
     """Whether the Jacobian of the cell probabilities has full rank at a generic point (Goodman, 1974)."""
+    mixture, levels = specification.mixture, [variable.levels for variable in specification.variables]
+    if not all(levels) or len(mixture.membership.columns):
+        return True
+    # A correlated group is one column with a level for each cell, and a common column tells nothing.
+    free = [family.n_cells for family in mixture.families if isinstance(family, Joint)]
+    free += [family.levels for family in mixture.families if isinstance(family, Categorical) for _ in family.columns]
+    if not (mixture.noise or specification.structure.direct_effects):
+        return _of_independent_columns(free, k)
+    if mixture.n_parameters(k) > free_cells(levels):
+        return False
+    return _meets_kruskal(free, k + bool(mixture.noise)) or _has_full_rank(mixture, levels, k)
+
+
+def _has_full_rank(mixture: Mixture, levels: list[int], k: int) -> bool:
+    rng, count = np.random.default_rng(0), mixture.n_parameters(k)
+    patterns = 1.0 * rng.integers(levels, size=(20 * count, len(levels))).T
+    statistics = mixture.started(rng.gamma(5.0, size=(k, mixture.width)))
+    theta = mixture.m_step(statistics, {}, None, np.ones(k, bool))
+    blocks = differentiate(mixture, theta, patterns, np.ones(20 * count), np.zeros((1, 20 * count)))
+    return bool(np.linalg.matrix_rank(np.concatenate([block.scores for _, block in blocks]), rtol=1e-11) >= count)
+
+
+def _of_independent_columns(levels: list[int], k: int) -> bool:
     n_parameters = k * (sum(levels) - len(levels) + 1) - 1
     if k == 1 or _meets_kruskal(levels, k):
         return True

@@ -3,8 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from bayesmix.families.arrays import choose
-from bayesmix.model.mixture import Mixture, Theta
 from bayesmix.table.frames import numbered, under_names
 from bayesmix.table.levels import key
 from bayesmix.table.schema import Column, Schema
@@ -34,30 +32,18 @@ def _filled(original: pd.Series, column: Column, values: np.ndarray, gaps: np.nd
     return merged.infer_objects() if gaps.all() or original.dtype == object else merged.astype(original.dtype)
 
 
-def impute(
-    schema: Schema,
-    mixture: Mixture,
-    theta: Theta,
-    unobserved: np.ndarray,
-    frame: pd.DataFrame,
-    values: np.ndarray,
-    seed: int | None,
+def with_guesses(
+    schema: Schema, frame: pd.DataFrame, values: np.ndarray, guesses: np.ndarray, has_basis: np.ndarray
 ) -> pd.DataFrame:
-    """A copy of `frame` whose missing modelled cells hold their best guess, or with a seed a random draw."""
-    responsibilities, rng = mixture.responsibilities(theta, values), np.random.default_rng(seed)
-    clusters = choose(responsibilities.T, rng)
+    """A copy of `frame` whose missing modelled cells hold their guess, wherever it `has_basis`."""
     names, frame = frame.columns, under_names(frame, list(schema.types))
     result, rows = frame.copy(), numbered(frame)
-    for family in mixture.families:
-        own = theta[family.name]
-        guesses = family.expected(own, responsibilities) if seed is None else family.simulate(own, clusters, rng)
-        for position, guess in zip(family.columns, guesses, strict=True):
-            column = schema.columns[position]
-            gaps = column.cells(rows).gaps() & (unobserved[:, position] @ responsibilities < 0.5)
-            filled = np.where(gaps, guess, values[position])
-            gaps |= frame[column.name].isna().to_numpy() & ~np.isnan(filled)  # a level such as "NA", which was blanked
-            if column.notation.decimal == "," and not column.levels and frame[column.name].dtype.kind in "if":
-                gaps |= ~np.isnan(filled)  # the file's reader did not know the model's mark
-            if gaps.any():
-                result[column.name] = _filled(frame[column.name], column, filled, gaps)
+    for position, column in enumerate(schema.columns):
+        gaps = column.cells(rows).gaps() & has_basis[position]
+        filled = np.where(gaps, guesses[position], values[position])
+        gaps |= frame[column.name].isna().to_numpy() & ~np.isnan(filled)  # a level such as "NA", which was blanked
+        if column.notation.decimal == "," and not column.levels and frame[column.name].dtype.kind in "if":
+            gaps |= ~np.isnan(filled)  # the file's reader did not know the model's mark
+        if gaps.any():
+            result[column.name] = _filled(frame[column.name], column, filled, gaps)
     return result.set_axis(names, axis=1)

@@ -11,11 +11,12 @@ from bayesmix.errors import DataError, check_limit, check_whole, listing
 from bayesmix.families.prior import Prior
 from bayesmix.fitting.display import Block, Displayed
 from bayesmix.fitting.sampling import conjugate_rows
+from bayesmix.fitting.specifying import ModelOptions, specify
 from bayesmix.inference.blocks import spare_width
 from bayesmix.inference.em.starts import random_centres
 from bayesmix.inference.mcmc import gibbs
 from bayesmix.inference.mcmc.telescoping import Telescoping, conditional_of_k
-from bayesmix.table.prepare import TableOptions, prepare
+from bayesmix.model.specification import Specification
 from bayesmix.table.rows import Table
 
 _MOST_DISTANCE = 0.15
@@ -97,7 +98,7 @@ def posterior_k(
     prior: Prior | None = None,
     draws: int | None = None,
     seed: int = 0,
-    **options: Unpack[TableOptions],
+    **options: Unpack[ModelOptions],
 ) -> PosteriorK:
     """The posterior over the number of clusters, from two chains started at one cluster and two at `max_k`.
 
@@ -113,7 +114,7 @@ def posterior_k(
         A `PosteriorK`.
 
     Raises:
-        DataError: If the table cannot be used, and under survey weights or with covariates.
+        DataError: If the table cannot be used, and under survey weights, or if the model is not conjugate.
 
     Examples:
         >>> import numpy as np
@@ -123,22 +124,24 @@ def posterior_k(
         >>> bm.posterior_k(data).mode
         3
     """
-    return count_clusters(prepare(data, **options), max_k, (prior or Prior()).checked(), draws, seed)
+    return count_clusters(*specify(data, **options), max_k, (prior or Prior()).checked(), draws, seed)
 
 
-def count_clusters(table: Table, max_k: int, prior: Prior, draws: int | None, seed: int) -> PosteriorK:
+def count_clusters(
+    table: Table, specification: Specification, max_k: int, prior: Prior, draws: int | None, seed: int
+) -> PosteriorK:
     """The work of `posterior_k` on a prepared table."""
     check_whole("max_k", max_k, 2)
     check_limit("clusters", max_k, "Lower `max_k`.")
     check_whole("draws", 1 if draws is None else draws)
     check_whole("seed", seed, 0)
-    values = conjugate_rows(table, "The posterior over K")
+    mixture, values = specification.mixture, conjugate_rows(table, specification, "The posterior over K")
     n, width, rng = values.shape[1], spare_width(max_k), np.random.default_rng(seed)
-    features = table.mixture.features(values[:, rng.permutation(n)[:4096]]).T
-    starts = np.zeros((4, width, table.mixture.width))
+    features = mixture.features(values[:, rng.permutation(n)[:4096]]).T
+    starts = np.zeros((4, width, mixture.width))
     starts[:2, 0] = n * features.mean(0)
     starts[2:, :max_k] = n / max_k * random_centres(features, np.ones(len(features)), 2, max_k, rng)
-    sampler = Telescoping.on(table.mixture, prior, values, starts[0])
+    sampler = Telescoping.on(mixture, prior, values, starts[0])
     sampler = replace(sampler, conditional=conditional_of_k(n, max_k, width))
 
     length = draws or 2000

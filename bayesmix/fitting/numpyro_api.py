@@ -7,13 +7,13 @@ from bayesmix.errors import DataError
 from bayesmix.families.prior import Prior
 from bayesmix.fitting.estimation import candidates
 from bayesmix.fitting.result import Fit
+from bayesmix.fitting.specifying import ModelOptions, specify
 from bayesmix.inference.numpyro_model import mixture_model
 from bayesmix.model.mixture import Theta
-from bayesmix.table.prepare import TableOptions, prepare
 
 
 def numpyro_model(
-    data: object, k: int | None = None, *, prior: Prior | None = None, **options: Unpack[TableOptions]
+    data: object, k: int | None = None, *, prior: Prior | None = None, **options: Unpack[ModelOptions]
 ) -> Callable[..., Theta]:
     """The mixture as a plain NumPyro model, for NUTS, SVI, Predictive or a model of your own.
 
@@ -42,11 +42,12 @@ def numpyro_model(
     if isinstance(data, Fit):
         if options:
             raise DataError(f"A fit already describes its table, so `{next(iter(options))}` cannot be given with it.")
-        table, k, prior = data.rows(), data.k if k is None else k, prior or data.settings.prior
+        table, specification = data.rows(), data.specification
+        k, prior = data.k if k is None else k, prior or data.settings.prior
     else:
-        table = prepare(data, **options)
+        table, specification = specify(data, **options)
     (k,) = candidates([k])  # type: ignore[list-item]
     # NumPyro's `log_likelihood` and `Predictive` ignore a scale, so frequencies have to be rows.
     rows = table.by_frequency("The NumPyro model") if table.frequencies.max() > 1 else slice(None)
     survey_weights = (table.weights / table.frequencies)[rows]
-    return mixture_model(table.mixture, (prior or Prior()).checked(), k, table.values[:, rows], survey_weights)
+    return mixture_model(specification.mixture, (prior or Prior()).checked(), k, table.values[:, rows], survey_weights)

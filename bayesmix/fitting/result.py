@@ -9,20 +9,25 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.errors import DataError, check_whole, listing
+from bayesmix.families import FAMILIES
+from bayesmix.families.entries import MEAN, SD, Entry
 from bayesmix.files import Location
 from bayesmix.fitting.criteria import CRITERIA, Evidence
 from bayesmix.fitting.display import Block, Displayed
 from bayesmix.fitting.identification import is_identified
-from bayesmix.fitting.imputation import impute
+from bayesmix.fitting.imputation import with_guesses
 from bayesmix.fitting.origin import Origin
 from bayesmix.fitting.settings import Settings
+from bayesmix.fitting.specifying import outside_domain, require_domains
 from bayesmix.fitting.storage.writing import save
 from bayesmix.frozen import FrozenDict
 from bayesmix.inference.em.search import Optimum
+from bayesmix.model.density import NOISE, Density, most_probable, noise_probability
 from bayesmix.model.logit import Logit
 from bayesmix.model.mixture import FEW_ROWS, Mixture, Theta, as_sites
+from bayesmix.model.specification import Specification
+from bayesmix.model.structure import Structure
 from bayesmix.table.frames import as_frame, numbered
-from bayesmix.table.levels import as_level
 from bayesmix.table.prepare import reread
 from bayesmix.table.rows import Table
 from bayesmix.table.schema import Schema
@@ -37,12 +42,31 @@ class Fit(Displayed):
     """A mixture with a fixed number of clusters, which are numbered from 1, largest first."""
 
     schema: Schema
-    mixture: Mixture
+    specification: Specification
     optimum: Optimum
     evidence: Evidence
     settings: Settings
     table: Table | None
     infinite: np.ndarray  # which coefficients (clusters - 1, terms) have no finite estimate; empty without covariates
+
+    @property
+    def structure(self) -> Structure:
+        """The dependence, transforms, noise and common columns of the model. It prints in words."""
+        return self.specification.structure
+
+    @property
+    def mixture(self) -> Mixture:
+        return self.specification.mixture
+
+    @property
+    def density(self) -> Density:
+        """What the fit says about rows as arrays: their responsibilities, likelihoods and residuals, and new ones."""
+        return Density(self.mixture, self.optimum.theta)
+
+    @property
+    def entries(self) -> list[Entry]:
+        """What each row of `profiles` is."""
+        return self.mixture.entries()
 
     @property
     def k(self) -> int:
@@ -71,8 +95,12 @@ class Fit(Displayed):
 
     @property
     def entropy(self) -> float:
-        """The relative entropy, 1 - EN / (n log K): 1 where every row's cluster is certain, and NaN at K = 1."""
-        return 1 - self.evidence.entropy / (self.n * np.log(self.k)) if self.k > 1 else np.nan
+        """The relative entropy, 1 - EN / (n log K): 1 where every row's cluster is certain, and NaN at K = 1.
+
+        Noise counts here as one more outcome.
+        """
+        outcomes = self.k + self.structure.noise
+        return 1 - self.evidence.entropy / (self.n * np.log(outcomes)) if self.k > 1 else np.nan
 
     @property
     def clusters(self) -> pd.Index:
@@ -80,8 +108,13 @@ class Fit(Displayed):
 
     @property
     def proportions(self) -> pd.Series:
-        """The share of the rows in each cluster."""
+        """The share of the rows in each cluster. With `noise_share` they add up to 1."""
         return pd.Series(self.evidence.proportions, self.clusters, name="proportion", copy=True)
+
+    @property
+    def noise_share(self) -> float:
+        """The share of the rows that are noise, which is 0 in a model without it."""
+        return self.density.noise_share
 
     @property
     def theta(self) -> Theta:
@@ -98,7 +131,7 @@ class Fit(Displayed):
 
         A parameter on which none of the cluster's rows bears is NaN.
         """
-        names, parameters = zip(*map(self.schema.label, self.mixture.entries()), strict=True)
+        names, parameters = zip(*map(self.schema.label, self.entries), strict=True)
         index = pd.MultiIndex.from_arrays([_in_order(names), _in_order(parameters)], names=["column", "parameter"])
         profile = np.where(self.mixture.unobserved(self.optimum.statistics), np.nan, self.mixture.profile(self.theta))
         return pd.DataFrame(profile.T, index, self.clusters)
@@ -106,7 +139,7 @@ class Fit(Displayed):
     @property
     def _unobserved(self) -> np.ndarray:
         """Which clusters have no row in which columns, as (clusters, columns)."""
-        firsts = np.unique([entry.column for entry in self.mixture.entries()], return_index=True)[1]
+        firsts = np.unique([entry.column for entry in self.entries], return_index=True)[1]
         return self.mixture.unobserved(self.optimum.statistics)[:, firsts]
 
     @property
@@ -128,31 +161,19 @@ class Fit(Displayed):
     @property
     def floored_columns(self) -> list[Hashable]:
         """The columns in which some cluster's standard deviation ended on its floor."""
-        sds = self.profiles.notna().to_numpy()[[entry.parameter == "sd" for entry in self.mixture.entries()]]
-        estimated = dict(zip((e.column for e in self.mixture.entries() if e.parameter == "sd"), sds, strict=True))
-        floored = {
-            position
-            for family in self.mixture.families
-            for position, held in zip(family.columns, family.on_floor(self.theta[family.name]).T, strict=True)
-            if (held & estimated.get(position, False)).any()
-        }
-        return [self.schema.columns[position].name for position in sorted(floored)]
+        floored = (self.density.on_floor() & ~self._unobserved).any(0)
+        return [column.name for column in compress(self.schema.columns, floored)]
 
     @cached_property
     def identified(self) -> bool:
         """False if other estimates give every row the same probability, which only categorical columns allow."""
-        levels = [len(column.levels) for column in self.schema.columns]
-        return not all(levels) or bool(self.schema.covariates) or is_identified(levels, self.k)
+        return is_identified(self.specification, self.k)
 
     @property
     def notes(self) -> list[str]:
         """What to know before trusting this fit, in words."""
-        notes = [*self.table.notes, *self.table.repetitions] if self.table else []
-        notes += [
-            f"Column {self.schema.columns[position].name!r} has a heap at {as_level(heap)}, so it is a hurdle: "
-            f"its mean and sd are of the values other than {as_level(heap)}."
-            for position, heap in self.mixture.heaps().items()
-        ]
+        notes = [*self.table.notes, *self.table.repetitions(self.structure.dependent_pairs)] if self.table else []
+        notes += [note for v in self.specification.variables for note in FAMILIES[v.type].notes(v)]
         if not self.identified:
             notes.append(
                 f"With {self.k} clusters the model is not identified: other profiles fit exactly as well. "
@@ -201,11 +222,24 @@ class Fit(Displayed):
         """What results that are computed from this fit carry, to show that they belong to it."""
         return Origin(self.rows().digest, self.k, self.n_parameters, self.log_likelihood)
 
+    def encode(self, data: object, strict: bool = True) -> np.ndarray:
+        """A table's cells as `density` takes them. Unless `strict`, what the model cannot take is missing."""
+        frame = as_frame(data)
+        values, transformed = (
+            self.schema.encode(frame, strict),
+            [v for v in self.specification.variables if v.transform],
+        )
+        if strict:
+            require_domains(transformed, values, numbered(frame).index)
+        for variable in transformed:
+            values[variable.position, outside_domain(variable, values[variable.position])] = np.nan
+        return values
+
     def _read(self, data: object) -> tuple[pd.DataFrame, np.ndarray]:
         """Rows of the fit's own table that did not enter it may hold levels that it lacks. Those count as missing."""
         frame = self.rows().frame if data is None else as_frame(data)
         is_new = not (self.table and frame.equals(self.table.frame))
-        values = self.schema.encode(frame, strict=is_new)
+        values = self.encode(frame, strict=is_new)
         if is_new:
             index = numbered(frame).index
             for position, (low, high) in self._ranges.items():
@@ -215,66 +249,78 @@ class Fit(Displayed):
     @cached_property
     def _ranges(self) -> FrozenDict[int, tuple[float, float]]:
         """For each column with a mean, the values within `FAR` standard deviations of the clusters, or at its heap."""
-        entries = self.mixture.entries()
-        profile = {
-            (e.column, e.parameter): row for e, row in zip(entries, self.mixture.profile(self.theta).T, strict=True)
-        }
-        heaps, ranges = self.mixture.heaps(), {}
-        for position in (entry.column for entry in entries if entry.parameter == "mean"):
-            mean, reach = profile[position, "mean"], FAR * profile[position, "sd"]
-            ends = [*(mean - reach), *(mean + reach), heaps.get(position, mean[0])]
-            ranges[position] = min(ends), max(ends)
+        estimates = zip(self.entries, self.mixture.profile(self.theta).T, strict=True)
+        profile, ranges = {(entry.column, entry.quantity): row for entry, row in estimates}, {}
+        for variable in self.specification.variables:
+            if (variable.position, MEAN) in profile and (variable.position, SD) in profile:
+                mean, reach = profile[variable.position, MEAN], FAR * profile[variable.position, SD]
+                ends = [*(mean - reach), *(mean + reach), variable.constants.get("spike", mean[0])]
+                ranges[variable.position] = min(ends), max(ends)
         return FrozenDict(ranges)
 
-    def classify(self, data: object = None) -> tuple[pd.Series, pd.DataFrame]:
-        """The results of `predict` and `predict_proba`, from one pass over the rows."""
+    def classify(self, data: object = None) -> tuple[pd.Series, pd.DataFrame, pd.Series]:
+        """The results of `predict`, `predict_proba` and `noise_probability`, from one pass over the rows."""
         frame, values = self._read(data)
-        responsibilities = self.mixture.responsibilities(self.theta, values)
-        clusters = pd.Series(responsibilities.argmax(0) + 1, frame.index, name="cluster")
-        if (empty := self.schema.is_empty(values)).any():
-            clusters = clusters.astype("Int64").mask(empty)
-        return clusters, pd.DataFrame(responsibilities.T, frame.index, self.clusters, copy=False)
+        responsibilities = self.density.responsibilities(values)
+        clusters = pd.Series(most_probable(responsibilities) + 1, frame.index, name="cluster")
+        if (without := self.schema.is_empty(values) | (clusters.to_numpy() == NOISE + 1)).any() or self.structure.noise:
+            clusters = clusters.astype("Int64").mask(without)
+        noise = pd.Series(noise_probability(responsibilities) * self.structure.noise, frame.index, name="noise")
+        return clusters, pd.DataFrame(responsibilities.T, frame.index, self.clusters, copy=False), noise
 
     def predict_proba(self, data: object = None) -> pd.DataFrame:
-        """Each row's probability of each cluster. `data` defaults to the table that was fitted."""
+        """Each row's probability of each cluster. `data` defaults to the table that was fitted.
+
+        With its `noise_probability`, a row's probabilities add up to 1.
+        """
         return self.classify(data)[1]
 
     def predict(self, data: object = None) -> pd.Series:
-        """Each row's most probable cluster. A row with every modelled cell missing has none, and gets NA."""
+        """Each row's most probable cluster. A row that is noise, or has every modelled cell missing, gets NA."""
         return self.classify(data)[0]
+
+    def noise_probability(self, data: object = None) -> pd.Series:
+        """Each row's probability of being noise, which is 0 in a model without it."""
+        return self.classify(data)[2]
 
     def impute(self, data: object = None, *, draw: bool = False, seed: int = 0) -> pd.DataFrame:
         """A copy of a table with the missing cells of the modelled columns filled, given each row's other cells.
 
         A number gets its expected value and a category its most probable level. With `draw`, each is drawn at
         random instead, which keeps the columns' spread. A cell stays missing if its row's cluster has no rows in
-        that column.
+        that column. A row that is noise is filled as an empty row would be.
         """
-        return impute(
-            self.schema, self.mixture, self.theta, self._unobserved, *self._read(data), seed if draw else None
-        )
+        frame, values = self._read(data)
+        guesses, responsibilities = self.density.guesses(values, np.random.default_rng(seed) if draw else None)
+        return with_guesses(self.schema, frame, values, guesses, self._unobserved.T @ responsibilities < 0.5)
 
     def simulate(self, n: int, *, seed: int = 0, cluster: Hashable | None = None, data: object = None) -> pd.DataFrame:
         """Draw `n` new rows. `cluster` names an extra column for the cluster that each was drawn from.
 
-        Any covariates are resampled from `data`, by default the table that was fitted.
+        That is NA for noise. Any covariates are resampled from `data`, by default the table that was fitted.
         """
         check_whole("n", n, 0)
         if cluster in self.schema.types:
             raise DataError(f"The model already has a column {cluster!r}. Give `cluster` another name.")
         rng, template = np.random.default_rng(seed), np.zeros((self.schema.width, n))
         if covariates := len(self.schema.covariates):
-            values, weights = (self.rows() if data is None else reread(data, self.schema, self.mixture)).distinct
+            values, weights = (self.rows() if data is None else reread(data, self.schema)).distinct
             template[-covariates:] = values[-covariates:, rng.choice(len(weights), n, p=weights / weights.sum())]
-        values, clusters = self.mixture.simulate(self.theta, template, rng)
+        values, clusters = self.density.simulate(template, rng)
         frame = self.schema.decode(values)
         if cluster is not None:
-            frame[cluster] = clusters + 1
+            numbers = pd.Series(clusters + 1)
+            frame[cluster] = numbers.astype("Int64").mask(clusters == NOISE) if self.structure.noise else numbers
         return frame
 
     def save(self, path: Location) -> None:
         """Write the model as JSON, for `bm.load`. The file holds none of the table's rows."""
-        save(path, self.schema, self.mixture, self.optimum, self.evidence, self.settings, self.infinite)
+        save(path, self.schema, self.specification, self.optimum, self.evidence, self.settings, self.infinite)
+
+    @property
+    def in_words(self) -> str:
+        """The structure, with the share of any noise."""
+        return f"{self.structure}" + (f" Noise is {self.noise_share:.1%} of the rows." if self.structure.noise else "")
 
     def paragraphs(self) -> list[Block]:
         method = "maximum likelihood" if self.settings.prior is None else "MAP"
@@ -282,6 +328,7 @@ class Fit(Displayed):
         return [
             f"{self.k} cluster{'s' if self.k > 1 else ''}, by {method} on n = {self.n:,.0f}: log-likelihood "
             f"{self.log_likelihood:.2f}, {self.n_parameters} parameters, BIC {self.criteria['BIC']:.1f}.",
+            *([self.in_words] if self.structure.sentences else []),
             pd.concat([share, self.profiles]).rename_axis(columns="cluster"),
             *(["Log-odds against cluster 1:", self.coefficients] if self.schema.covariates and self.k > 1 else []),
             self.notes,

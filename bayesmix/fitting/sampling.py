@@ -13,10 +13,11 @@ from bayesmix.fitting.estimation import with_rows
 from bayesmix.fitting.result import Fit
 from bayesmix.inference.blocks import spare_width
 from bayesmix.inference.mcmc import gibbs
-from bayesmix.inference.mcmc.draws import nuts_chain, relabel
+from bayesmix.inference.mcmc.draws import nuts_chain, relabel, relabel_by_rows
 from bayesmix.inference.numpyro_model import mixture_model
 from bayesmix.inference.runtime import in_threads
-from bayesmix.model.mixture import Theta, from_sites
+from bayesmix.model.mixture import Theta, as_sites, from_sites
+from bayesmix.model.specification import Specification
 from bayesmix.table.rows import Table
 
 if TYPE_CHECKING:
@@ -32,12 +33,12 @@ def prior_of(fit: Fit, prior: Prior | None) -> Prior:
     return (prior or fit.settings.prior or Prior()).checked()
 
 
-def conjugate_rows(table: Table, purpose: str) -> np.ndarray:
-    """The values with each row repeated by its frequency, if Gibbs sampling applies to the table's model."""
-    if not table.mixture.membership.conjugate:
+def conjugate_rows(table: Table, specification: Specification, purpose: str) -> np.ndarray:
+    """The values with each row repeated by its frequency, if Gibbs sampling applies to this model of the table."""
+    if obstacle := specification.mixture.obstacle_to_gibbs(table.distinct[0]):
         raise DataError(
-            f"{purpose} needs a conjugate model, and one with covariates is not. Choose K without the covariates; "
-            "`sample` then runs NUTS on the model with them."
+            f"{purpose} needs a conjugate model, and one with {obstacle} is not. Choose K by the criteria or `blrt`; "
+            "`sample` then runs NUTS on the model."
         )
     return table.values[:, table.repeats(purpose)]
 
@@ -49,7 +50,7 @@ def gibbs_kernel(fit: Fit, *, prior: Prior | None = None, data: object = None) -
         A kernel, to be run inside `with jax.enable_x64(True)`.
 
     Raises:
-        DataError: Under survey weights or with covariates.
+        DataError: Under survey weights, or if the model is not conjugate.
 
     Examples:
         >>> from numpyro.infer import MCMC
@@ -58,7 +59,7 @@ def gibbs_kernel(fit: Fit, *, prior: Prior | None = None, data: object = None) -
         >>> MCMC(bm.gibbs_kernel(fit), num_warmup=100, num_samples=100).num_samples
         100
     """
-    values = conjugate_rows(with_rows(fit, data).rows(), "Gibbs sampling")
+    values = conjugate_rows(with_rows(fit, data).rows(), fit.specification, "Gibbs sampling")
     return gibbs.Gibbs.on(fit.mixture, prior_of(fit, prior), values, fit.optimum.statistics)
 
 
@@ -131,11 +132,11 @@ def _by_gibbs(fit: Fit, prior: Prior, chains: int, warmup: int, draws: int, thin
 
 def _inside(fit: Fit) -> Theta:
     """A point near the fit that is on no boundary, from which NUTS can start."""
-    previous = {"membership": fit.theta["membership"]}
-    theta = fit.mixture.m_step(
-        fit.optimum.statistics, previous, Prior(levels=2.0, count_shape=2.0), np.ones(fit.k, bool), fit.rows().distinct
+    statistics, prior = fit.mixture.started(fit.optimum.statistics), Prior(levels=2.0, count_shape=2.0)
+    theta = fit.mixture.bent(fit.theta).m_step(statistics, fit.theta, prior, np.ones(fit.k, bool), fit.rows().distinct)
+    return from_sites(
+        {site: 2 * array if site.endswith("spread") else array for site, array in as_sites(theta).items()}
     )
-    return {part: own | {"spread": 2 * own["spread"]} if "spread" in own else own for part, own in theta.items()}
 
 
 def sample(
@@ -175,7 +176,7 @@ def sample(
         A DataTree with the group `posterior`, and those asked for.
 
     Raises:
-        DataError: Under survey weights, and for Gibbs with covariates.
+        DataError: Under survey weights, and for Gibbs if the model is not conjugate.
 
     Examples:
         >>> import numpy as np
@@ -197,7 +198,7 @@ def sample(
     repeats = table.repeats("Posterior sampling")
     groups: dict[str, Any] = {}
     divergent = 0
-    if (sampler := sampler or ("gibbs" if fit.mixture.membership.conjugate else "nuts")) == "gibbs":
+    if (sampler := sampler or ("nuts" if fit.mixture.obstacle_to_gibbs(table.distinct[0]) else "gibbs")) == "gibbs":
         theta = _by_gibbs(fit, prior, chains, warmup, draws, thin, seed)
     elif sampler == "nuts":
         model = mixture_model(fit.mixture, prior, fit.k, *table.distinct)
@@ -205,7 +206,7 @@ def sample(
             nuts_chain(model, _inside(fit), warmup, draws), [gibbs.key_from(seed, c) for c in range(chains)]
         )
         sites, diverging = jax.tree.map(lambda *arrays: np.stack(arrays), *runs)
-        theta = relabel(fit.mixture, from_sites(sites), np.ones(fit.k, bool), fit.optimum.statistics)
+        theta = relabel_by_rows(fit.density, from_sites(sites), *table.distinct)
         groups["sample_stats"], divergent = datatree.sample_stats(diverging), int(diverging.sum())
     else:
         raise DataError(f"sampler must be 'gibbs' or 'nuts', not {sampler!r}.")

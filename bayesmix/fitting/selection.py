@@ -104,7 +104,7 @@ class Selection(Displayed):
             return "The rows are too few for these models."
         if all(fit.evidence.is_plain for fit in self.fits.values()):
             return "It needs a fit at every smaller K."
-        return "It is derived only for clusters that share no parameters and have no covariates."
+        return "It is derived only for clusters that share no parameters, without covariates or noise."
 
     @property
     def summary(self) -> str:
@@ -155,6 +155,7 @@ class Selection(Displayed):
         read = [f"{kind.capitalize()}: {listing(names.index, 12)}." for kind, names in kinds.groupby(kinds, sort=False)]
         shown = dict.fromkeys([self.criterion, "BIC", "AIC3", "ICL-BIC"])
         table = self.table[["log_likelihood", "n_parameters", *shown, "entropy", "smallest_cluster", "starts_at_best"]]
+        read += self.best.structure.sentences
         if len(self) == 1:
             return [self.summary, table, [*read, *self.notes]]
         return [f"{self.summary} {caution}", table, votes(self.choices), [*read, *self.notes]]

@@ -1,6 +1,8 @@
 """The short Gibbs runs that the checks of a fit share."""
 
+from collections.abc import Iterator
 from math import ceil
+from operator import itemgetter
 from typing import NamedTuple
 
 import jax
@@ -12,6 +14,8 @@ from bayesmix.fitting.result import Fit
 from bayesmix.fitting.sampling import chains_at, gibbs_kernel
 from bayesmix.inference.blocks import spare_width
 from bayesmix.inference.mcmc import gibbs
+from bayesmix.inference.mcmc.draws import pointwise
+from bayesmix.model.density import Density
 from bayesmix.model.mixture import Theta, reorder
 
 
@@ -22,11 +26,16 @@ class Draws(NamedTuple):
     theta: Theta
     active: Array
 
-    def spaced(self, count: int) -> list[Theta]:
+    def spaced(self, count: int) -> list[Density]:
         """`count` draws from all along the chains, without the spare clusters."""
         picks = np.linspace(0, len(jax.tree.leaves(self.theta)[0]) - 1, count).astype(int)
         kept = np.flatnonzero(self.active)
-        return [reorder(jax.tree.map(lambda array, pick=pick: array[pick], self.theta), kept) for pick in picks]
+        thetas = (reorder(jax.tree.map(itemgetter(pick), self.theta), kept) for pick in picks)
+        return [Density(self.fit.mixture, theta) for theta in thetas]
+
+    def log_likelihoods(self, values: np.ndarray) -> Iterator[np.ndarray]:
+        """Of each row under each draw, as (draws, rows) for one block of rows at a time."""
+        return pointwise(self.fit.mixture, self.theta, self.active, values)
 
 
 def short_run(fit: Fit, prior: Prior | None, seed: int, draws: int = 1000) -> Draws:

@@ -8,7 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
 
-from bayesmix.families.arrays import Array
+from bayesmix.families.arrays import (
+    Array,
+    Statistics,
+    Values,
+)
 from bayesmix.inference.blocks import fixed_size_slices
 from bayesmix.inference.runtime import kernel
 from bayesmix.model.logit import Logit
@@ -26,12 +30,11 @@ class Derivatives(NamedTuple):
 
 
 def _moved(mixture: Mixture, theta: Theta, flat: Array) -> Theta:
-    moved = ravel_pytree(theta)[1](flat)
-    return {part.name: part.constrain(moved[part.name]) for part in mixture.parts}
+    return mixture.constrain(ravel_pytree(theta)[1](flat))
 
 
 @kernel()
-def _of_block(mixture: Mixture, theta: Theta, values: Array, weights: Array, marks: Array) -> Derivatives:
+def _of_block(mixture: Mixture, theta: Theta, values: Values, weights: Array, marks: Array) -> Derivatives:
     def total(flat: Array) -> tuple[Array, tuple[Array, Array]]:
         responsibilities, fitted = mixture.posterior(_moved(mixture, theta, flat), values)
         return fitted @ weights, (fitted, responsibilities @ (weights * marks).T)
@@ -43,7 +46,7 @@ def _of_block(mixture: Mixture, theta: Theta, values: Array, weights: Array, mar
 
 
 def differentiate(
-    mixture: Mixture, theta: Theta, values: Array, weights: Array, marks: Array
+    mixture: Mixture, theta: Theta, values: Values, weights: Array, marks: Array
 ) -> Iterator[tuple[slice, Derivatives]]:
     """The derivatives of one block of rows at a time. `marks` is any (marks, rows) array, held fixed."""
     for rows, picked in fixed_size_slices(len(weights), _ROWS):
@@ -56,19 +59,20 @@ def differentiate(
 
 @kernel()
 def reported(mixture: Mixture, theta: Theta, order: Array) -> tuple[Array, Array]:
-    """The membership's estimates and then the profiles, flat and in the user's units, with their Jacobian."""
+    """The membership's estimates, any share of noise, and the profiles, flat, with their Jacobian."""
 
     def estimates(flat: Array) -> Array:
         moved, membership = _moved(mixture, theta, flat), mixture.membership
         own = moved["membership"]
-        first = membership.contrasts(own).T if isinstance(membership, Logit) else own["proportions"]
-        return jnp.concatenate([first.ravel(), mixture.profile(moved, order).T.ravel()])
+        noise = moved["noise"]["share"] if mixture.noise else jnp.zeros(0)
+        first = membership.contrasts(own).T if isinstance(membership, Logit) else own["proportions"] * (1 - noise.sum())
+        return jnp.concatenate([first.ravel(), noise, mixture.profile(moved, order).T.ravel()])
 
     flat = ravel_pytree(theta)[0]
     return estimates(flat), jax.jacfwd(estimates)(flat)
 
 
-def free_entries(mixture: Mixture, theta: Theta, statistics: Array) -> Theta:
+def free_entries(mixture: Mixture, theta: Theta, statistics: Statistics) -> Theta:
     """Masks of the entries that are free parameters, observed, and off the boundary."""
-    blocks = zip(mixture.parts, mixture.split(statistics), strict=True)
-    return {part.name: part.free(theta[part.name], block) for part, block in blocks}
+    blocks = mixture.split(statistics)
+    return {part.name: part.free(theta[part.name], blocks[part.name]) for part in mixture.bent(theta).parts}

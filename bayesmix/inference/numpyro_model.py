@@ -7,13 +7,17 @@ import jax
 import numpy as np
 import numpyro
 
-from bayesmix.families.arrays import Array
+from bayesmix.families.arrays import (
+    Array,
+    Values,
+)
 from bayesmix.families.distributions import dist
 from bayesmix.families.prior import Prior
+from bayesmix.model.density import Density
 from bayesmix.model.mixture import Mixture, Theta
 
 
-class Rows(dist.Distribution):
+class RowDistribution(dist.Distribution):
     """The distribution of a table's rows, with the clusters summed out.
 
     A value is (rows, columns): numbers in the user's units, levels by position, and NaN for a missing cell.
@@ -38,7 +42,7 @@ class Rows(dist.Distribution):
 
         def on_host(seed: Array, theta: Theta) -> Array:
             rng, theta = np.random.default_rng(np.asarray(seed)), jax.tree.map(np.asarray, theta)
-            draws = [self.mixture.simulate(theta, self.template, rng)[0].T for _ in np.ndindex(sample_shape)]
+            draws = [Density(self.mixture, theta).simulate(self.template, rng)[0].T for _ in np.ndindex(sample_shape)]
             # Passed as 32-bit words, since the thread that runs a callback may not have float64 enabled.
             return np.ascontiguousarray(np.reshape(draws, (*self.shape(sample_shape), 1)), dtype).view(np.uint32)
 
@@ -48,7 +52,7 @@ class Rows(dist.Distribution):
         return jax.lax.bitcast_convert_type(drawn, dtype).reshape(self.shape(sample_shape))
 
 
-def mixture_model(mixture: Mixture, prior: Prior, k: int, values: Array, weights: Array) -> Callable[..., Theta]:
+def mixture_model(mixture: Mixture, prior: Prior, k: int, values: Values, weights: Array) -> Callable[..., Theta]:
     """The NumPyro model of a table's values (columns, rows) with `k` clusters."""
 
     def model(observed: bool = True) -> Theta:
@@ -56,7 +60,7 @@ def mixture_model(mixture: Mixture, prior: Prior, k: int, values: Array, weights
         theta = mixture.declare(numpyro.sample, prior, np.ones(k, bool))
         numpyro.deterministic("profiles", mixture.profile(theta).T)
         with numpyro.plate("row", len(weights)), numpyro.handlers.scale(scale=weights):
-            numpyro.sample("rows", Rows(mixture, theta, values), obs=values.T if observed else None)
+            numpyro.sample("rows", RowDistribution(mixture, theta, values), obs=values.T if observed else None)
         return theta
 
     return model

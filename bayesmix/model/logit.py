@@ -5,7 +5,22 @@ from typing import Self
 
 import numpy as np
 
-from bayesmix.families.arrays import IMPOSSIBLE, Array, Parameters, namespace, normalise, pytree, softmax, static
+from bayesmix.families.arrays import (
+    IMPOSSIBLE,
+    Active,
+    Array,
+    Features,
+    Natural,
+    Parameters,
+    Rows,
+    Statistics,
+    Values,
+    namespace,
+    normalise,
+    pytree,
+    softmax,
+    static,
+)
 from bayesmix.families.base import Site
 from bayesmix.families.prior import Prior
 from bayesmix.model import separation
@@ -16,7 +31,7 @@ _FAR = 5.0  # log-odds that show which way an infinite coefficient is going
 _LONGEST_STEP = 2.0  # in any row's logit: beyond that, Newton's method can cycle
 
 
-def _terms(covariates: Array, levels: tuple[int, ...]) -> Array:
+def regression_terms(covariates: Array, levels: tuple[int, ...]) -> Array:
     """Numbers as they are, and an indicator of each level but the first. NaN stays NaN."""
     xp = namespace(covariates)
     blocks = [
@@ -53,26 +68,17 @@ class Logit(Membership):
     The normaliser is the same in every cluster, so the covariates enter the E-step as features like any other.
     """
 
-    kind = "logit"
     conjugate = False
     centre: Array
     scale: Array
     levels: tuple[int, ...] = static()  # of each covariate, or 0 for a numeric one
 
     @classmethod
-    def build(cls, columns: Array, levels: tuple[int, ...], values: Array, weights: Array) -> Self:
-        terms = _terms(values[columns], levels)
+    def build(cls, columns: Array, levels: tuple[int, ...], values: Values, weights: Array) -> Self:
+        terms = regression_terms(values[columns], levels)
         centre = np.average(terms, 1, weights)
         sd = np.sqrt(np.average((terms - centre[:, None]) ** 2, 1, weights))
         return cls(columns, centre, np.where(sd > 0, sd, 1.0), levels)
-
-    @classmethod
-    def restore(cls, columns: Array, constants: Parameters, levels: tuple[int, ...], pooled: bool, number: int) -> Self:
-        terms = sum(max(count - 1, 1) for count in levels)
-        return cls(columns, constants["centre"].reshape(terms), constants["scale"].reshape(terms), levels)
-
-    def constants(self) -> Parameters:
-        return {"centre": self.centre, "scale": self.scale}
 
     @property
     def width(self) -> int:
@@ -81,28 +87,28 @@ class Logit(Membership):
     def n_parameters(self, k: int) -> int:
         return (k - 1) * self.width
 
-    def features(self, values: Array) -> Array:
+    def features(self, values: Values) -> Features:
         """A missing covariate, which only a row being scored can have, stands at its mean."""
-        terms = (_terms(values[self.columns], self.levels) - self.centre[:, None]) / self.scale[:, None]
+        terms = (regression_terms(values[self.columns], self.levels) - self.centre[:, None]) / self.scale[:, None]
         xp = namespace(terms)
         return xp.concatenate([xp.ones((1, terms.shape[1])), xp.nan_to_num(terms)])
 
-    def natural(self, parameters: Parameters) -> Array:
+    def natural(self, parameters: Parameters) -> Natural:
         return parameters["coefficients"]
 
-    def probabilities(self, coefficients: Array, design: Array, active: Array) -> tuple[Array, Array]:
+    def probabilities(self, coefficients: Array, design: Array, active: Active) -> tuple[Array, Array]:
         return softmax(
             namespace(coefficients, design, active).where(active[..., None], coefficients @ design, IMPOSSIBLE), -2
         )
 
-    def log_normaliser(self, parameters: Parameters, values: Array, active: Array) -> Array:
+    def log_normaliser(self, parameters: Parameters, values: Values, active: Active) -> Array:
         return self.probabilities(parameters["coefficients"], self.features(values), active)[1]
 
     def m_step(
-        self, statistics: Array, previous: Parameters, prior: Prior | None, active: Array, rows: tuple[Array, Array]
+        self, statistics: Statistics, previous: Parameters, prior: Prior | None, active: Active, rows: Rows | None
     ) -> Parameters:
         xp = namespace(statistics)
-        if not previous:
+        if not previous or rows is None:
             log_sizes = xp.log(normalise(statistics[..., 0]))
             intercepts = (
                 log_sizes - (log_sizes * active).sum(-1, keepdims=True) / active.sum(-1, keepdims=True)
@@ -117,7 +123,7 @@ class Logit(Membership):
             coefficients = coefficients + step
         return {"coefficients": coefficients}
 
-    def declare(self, site: Site, prior: Prior, active: Array) -> Parameters:
+    def declare(self, site: Site, prior: Prior, active: Active) -> Parameters:
         from bayesmix.families.distributions import dist
 
         return {
@@ -126,7 +132,7 @@ class Logit(Membership):
             )
         }
 
-    def free(self, parameters: Parameters, statistics: Array) -> Parameters:
+    def free(self, parameters: Parameters, statistics: Statistics) -> Parameters:
         return {
             "coefficients": np.broadcast_to(np.arange(len(statistics))[:, None] > 0, parameters["coefficients"].shape)
         }
@@ -137,7 +143,7 @@ class Logit(Membership):
         slopes = differences[..., 1:] / self.scale
         return namespace(slopes).concatenate([differences[..., :1] - (slopes @ self.centre)[..., None], slopes], -1)
 
-    def flat_directions(self, parameters: Parameters, values: Array, weights: Array) -> Array:
+    def flat_directions(self, parameters: Parameters, values: Values, weights: Array) -> Array:
         """Those in which the coefficients are infinite for these rows. See `separation`."""
         coefficients, design = parameters["coefficients"], self.features(values)
         probabilities = self.probabilities(coefficients, design, np.ones(len(coefficients), bool))[0]

@@ -1,11 +1,25 @@
 """The probability of each cluster before a row's modelled cells are seen."""
 
 from abc import abstractmethod
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
 
-from bayesmix.families.arrays import Array, Parameters, namespace, normalise, pytree
+from bayesmix.families.arrays import (
+    IMPOSSIBLE,
+    Active,
+    Array,
+    ByClusterAndRow,
+    Features,
+    Natural,
+    Parameters,
+    Rows,
+    Statistics,
+    Values,
+    namespace,
+    normalise,
+    pytree,
+)
 from bayesmix.families.base import Part, Site, free_probabilities
 from bayesmix.families.prior import Prior
 
@@ -21,17 +35,25 @@ class Membership(Part):
         return "membership"
 
     @abstractmethod
-    def log_normaliser(self, parameters: Parameters, values: Array, active: Array) -> Array:
+    def natural(self, parameters: Parameters) -> Natural:
+        """Each cluster's coefficients on the features."""
+
+    def log_probabilities(self, parameters: Parameters, values: Values, active: Active) -> ByClusterAndRow:
+        logits = self.natural(parameters) @ self.features(values) - self.log_normaliser(parameters, values, active)
+        return namespace(logits, active).where(active[:, None], logits, IMPOSSIBLE)
+
+    @abstractmethod
+    def log_normaliser(self, parameters: Parameters, values: Values, active: Active) -> Array:
         """What to subtract from `natural @ features` to get log-probabilities; broadcasts to (..., rows)."""
 
     @abstractmethod
     def m_step(
         self,
-        statistics: Array,
+        statistics: Statistics,
         previous: Parameters,
         prior: Prior | None,
-        active: Array,
-        rows: tuple[Array, Array],
+        active: Active,
+        rows: Rows | None,
     ) -> Parameters:
         """The M-step. `rows` holds the values and weights, for a model with no closed form."""
 
@@ -40,12 +62,6 @@ class Membership(Part):
 class Proportions(Membership):
     """The same proportions for every row, with a Dirichlet prior."""
 
-    kind = "proportions"
-
-    @classmethod
-    def restore(cls, columns: Array, constants: Parameters, levels: tuple[int, ...], pooled: bool, number: int) -> Self:
-        return cls(columns)
-
     @property
     def width(self) -> int:
         return 1
@@ -53,33 +69,33 @@ class Proportions(Membership):
     def n_parameters(self, k: int) -> int:
         return k - 1
 
-    def features(self, values: Array) -> Array:
+    def features(self, values: Values) -> Features:
         return namespace(values).ones((1, values.shape[-1]))
 
-    def natural(self, parameters: Parameters) -> Array:
+    def natural(self, parameters: Parameters) -> Natural:
         proportions = parameters["proportions"]
         return namespace(proportions).log(proportions)[..., None]
 
-    def log_normaliser(self, parameters: Parameters, values: Array, active: Array) -> Array:
+    def log_normaliser(self, parameters: Parameters, values: Values, active: Active) -> Array:
         return np.zeros(1)
 
     def m_step(
         self,
-        statistics: Array,
+        statistics: Statistics,
         previous: Parameters,
         prior: Prior | None,
-        active: Array,
-        rows: tuple[Array, Array],
+        active: Active,
+        rows: Rows | None,
     ) -> Parameters:
         return {"proportions": normalise((statistics[..., 0] + (prior.proportions - 1 if prior else 0)) * active)}
 
-    def declare(self, site: Site, prior: Prior, active: Array) -> Parameters:
+    def declare(self, site: Site, prior: Prior, active: Active) -> Parameters:
         from bayesmix.families.distributions import dist
 
         # A concentration of 1 on the spare clusters changes the density by a constant only.
         return {"proportions": site("proportions", dist.Dirichlet(1 + (prior.proportions - 1) * active))}
 
-    def free(self, parameters: Parameters, statistics: Array) -> Parameters:
+    def free(self, parameters: Parameters, statistics: Statistics) -> Parameters:
         return {"proportions": free_probabilities(parameters["proportions"], statistics[:, 0])}
 
     def constrain(self, parameters: Parameters) -> Parameters:

@@ -1,16 +1,35 @@
-"""A mixture: a membership model and the families of a table's columns."""
+"""A mixture: a membership model, the families of a table's columns, and any noise and learned transforms."""
 
-from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import jax
 import numpy as np
 
-from bayesmix.families.arrays import IMPOSSIBLE, Array, Parameters, choose, namespace, pytree, softmax
-from bayesmix.families.base import LEAST_ROWS, Entry, Family, Part, Site
+from bayesmix.families.arrays import (
+    IMPOSSIBLE,
+    Active,
+    Array,
+    ByClusterAndRow,
+    ByRow,
+    Features,
+    Natural,
+    Parameters,
+    Profile,
+    Rows,
+    Statistics,
+    Values,
+    namespace,
+    pytree,
+    side_by_side,
+    softmax,
+)
+from bayesmix.families.base import LEAST_ROWS, ConjugateFamily, ExponentialFamily, Family, Part, Site
+from bayesmix.families.entries import Entry
 from bayesmix.families.prior import Prior
+from bayesmix.model.bends import Bends
 from bayesmix.model.membership import Membership
+from bayesmix.model.noise import Noise
 
 type Theta = dict[str, Parameters]
 """The parameters of every part, by the part's name."""
@@ -46,7 +65,7 @@ def from_sites(sites: dict[str, Array]) -> Theta:
 
 def all_active(theta: Theta) -> Array:
     """The mask for one set of parameters that has no spare clusters."""
-    return np.ones(max(len(array) for array in jax.tree.leaves(theta)), bool)
+    return np.ones(len(next(iter(theta["membership"].values()))), bool)
 
 
 @pytree
@@ -55,10 +74,40 @@ class Mixture:
 
     membership: Membership
     families: tuple[Family, ...]
+    noise: Noise | None = None
+    bends: Bends | None = None
 
     @property
     def parts(self) -> tuple[Part, ...]:
-        return (self.membership, *self.families)
+        """In the order of their features."""
+        return tuple(part for part in (self.membership, self.noise, *self.families, self.bends) if part)
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether `natural @ features` gives the responsibilities of a row that is not partial."""
+        exponential = all(isinstance(family, ExponentialFamily) for family in self.families)
+        return exponential and (self.membership.conjugate or not self.noise)
+
+    def needs_e_step(self, values: Values) -> ByRow:
+        """The rows that `natural @ features` does not serve."""
+        return np.any([family.is_partial(values) for family in self.families], 0) | (not self.is_linear)
+
+    def obstacle_to_gibbs(self, values: Values) -> str | None:
+        """What keeps this model of these rows from being conjugate, if anything does."""
+        obstacles = {
+            "covariates": not self.membership.conjugate,
+            "noise": self.noise,
+            "a learned transform": self.bends,
+            "direct effects or a type without a conjugate prior": not all(
+                isinstance(family, ConjugateFamily) for family in self.families
+            ),
+            "part of a correlated group missing": self.needs_e_step(values).any(),
+        }
+        return next((obstacle for obstacle, present in obstacles.items() if present), None)
+
+    def bent(self, theta: Theta) -> Self:
+        """With its learned transforms at these parameters."""
+        return self.bends.apply(self, theta["transforms"]["bend"]) if self.bends else self
 
     @property
     def width(self) -> int:
@@ -72,34 +121,54 @@ class Mixture:
         """The number of a cluster's own parameters, r, without its proportion."""
         return sum(family.n_parameters(2) - family.n_parameters(1) for family in self.families)
 
-    def features(self, values: Array, dtype: Any = float) -> Array:
+    def features(self, values: Values, dtype: Any = float) -> Features:
         blocks = [part.features(values).astype(dtype) for part in self.parts]
         return namespace(*blocks).concatenate(blocks)
 
-    def constant(self, values: Array) -> Array:
+    def constant(self, values: Values) -> ByRow:
         return sum(family.constant(values) for family in self.families)
 
-    def natural(self, theta: Theta, active: Array) -> Array:
-        membership, *families = (part.natural(theta[part.name]) for part in self.parts)
-        xp = namespace(membership, active, *families)
+    def natural(self, theta: Theta, active: Active) -> Natural:
+        """Zero for a family that has none."""
+        membership = self.membership.natural(theta["membership"])
         spare = ~active[..., None] & (np.arange(self.membership.width) == 0)
-        return xp.concatenate([xp.where(spare, IMPOSSIBLE, membership), *families], -1)
+        others = [
+            part.natural(theta[part.name]) if isinstance(part, ExponentialFamily | Noise) else np.zeros(part.width)
+            for part in self.parts[1:]
+        ]
+        return side_by_side([namespace(membership, active).where(spare, IMPOSSIBLE, membership), *others])
 
-    def split(self, statistics: Array) -> list[Array]:
-        """The statistics of each part."""
-        return namespace(statistics).split(statistics, np.cumsum([part.width for part in self.parts])[:-1], -1)
+    def log_normaliser(self, theta: Theta, values: Values, active: Active) -> ByRow:
+        return self.membership.log_normaliser(theta["membership"], values, active)
+
+    def split(self, statistics: Statistics) -> dict[str, Statistics]:
+        """The statistics of each part, by its name."""
+        blocks = namespace(statistics).split(statistics, np.cumsum([part.width for part in self.parts])[:-1], -1)
+        return {part.name: block for part, block in zip(self.parts, blocks, strict=True)}
+
+    def started(self, statistics: Statistics) -> Statistics:
+        """Statistics from which EM can move every part."""
+        if not self.noise:
+            return statistics
+        blocks = self.split(statistics)
+        return side_by_side([*(blocks | {"noise": self.noise.started(blocks["noise"])}).values()])
 
     def m_step(
-        self, statistics: Array, previous: Theta, prior: Prior | None, active: Array, rows: tuple[Array, Array]
+        self, statistics: Statistics, previous: Theta, prior: Prior | None, active: Active, rows: Rows | None = None
     ) -> Theta:
-        """The M-step: the maximum likelihood, or with a prior the conjugate posterior's mode."""
-        sizes, *blocks = self.split(statistics)
-        theta = {"membership": self.membership.m_step(sizes, previous.get("membership", {}), prior, active, rows)}
-        for family, block in zip(self.families, blocks, strict=True):
-            theta[family.name] = family.m_step(block, previous.get(family.name, {}), prior, active)
+        """The M-step: the maximum likelihood, or with a prior the posterior's mode. Covariates need the `rows`."""
+        blocks = self.split(statistics)
+        sizes, last = blocks["membership"], previous.get("membership", {})
+        theta = {"membership": self.membership.m_step(sizes, last, prior, active, rows)}
+        for part in (self.noise, *self.families, self.bends):
+            if part:
+                theta[part.name] = part.m_step(blocks[part.name], previous.get(part.name, {}), prior, active)
         return theta
 
-    def declare(self, site: Site, prior: Prior, active: Array) -> Theta:
+    def constrain(self, theta: Theta) -> Theta:
+        return {part.name: part.constrain(theta[part.name]) for part in self.parts}
+
+    def declare(self, site: Site, prior: Prior, active: Active) -> Theta:
         """State the prior, with sites named `part.parameter`."""
 
         def prefixed(prefix: str, name: str, distribution: Any) -> Array:
@@ -107,7 +176,7 @@ class Mixture:
 
         return {part.name: part.declare(partial(prefixed, part.name), prior, active) for part in self.parts}
 
-    def log_prior(self, theta: Theta, prior: Prior, active: Array) -> Array:
+    def log_prior(self, theta: Theta, prior: Prior, active: Active) -> Array:
         """The prior's log-density at one set of parameters, up to a constant if there are spare clusters."""
         terms = []
 
@@ -122,68 +191,61 @@ class Mixture:
         self.declare(score, prior, active)
         return sum(terms)
 
-    def posterior(self, theta: Theta, values: Array, active: Array | None = None) -> tuple[Array, Array]:
-        """The E-step: responsibilities (..., clusters, rows), and each row's log-likelihood (..., rows)."""
-        active = all_active(theta) if active is None else active
-        responsibilities, log_total = softmax(self.natural(theta, active) @ self.features(values), -2)
-        normaliser = self.membership.log_normaliser(theta["membership"], values, active)
-        return responsibilities, log_total - normaliser + self.constant(values)
+    def log_joint(self, theta: Theta, values: Values, active: Active) -> ByClusterAndRow:
+        """The log-density of each row together with each cluster, given that the row is not noise."""
+        densities = (family.log_density(theta[family.name], values) for family in self.bent(theta).families)
+        return sum(densities, self.membership.log_probabilities(theta["membership"], values, active))
 
-    def responsibilities(self, theta: Theta, values: Array) -> Array:
-        """The first result of `posterior`, in little memory however many rows there are."""
-        return np.concatenate([self.posterior(theta, values[:, rows])[0] for rows in self.slices(values.shape[1])], 1)
+    def posterior(self, theta: Theta, values: Values, active: Active | None = None) -> tuple[ByClusterAndRow, ByRow]:
+        """The responsibilities, which add up to 1 less a row's probability of being noise, and its log-likelihood."""
+        responsibilities, fitted = softmax(
+            self.log_joint(theta, values, all_active(theta) if active is None else active), 0
+        )
+        if not self.noise:
+            return responsibilities, fitted
+        xp, ((log_kept, log_noise),) = namespace(fitted), self.noise.natural(theta["noise"])
+        total = xp.logaddexp(log_kept + fitted, log_noise + self.noise.log_density(values))
+        return responsibilities * xp.exp(log_kept + fitted - total), total
 
-    def log_likelihoods(self, theta: Theta, values: Array) -> Array:
-        """The second result of `posterior`, in little memory."""
-        return np.concatenate([self.posterior(theta, values[:, rows])[1] for rows in self.slices(values.shape[1])])
-
-    def slices(self, n: int, batch: int = 1) -> Iterator[slice]:
-        """Cover `n` rows in pieces whose features, and `batch` numbers per row, take a few megabytes."""
-        step = max(2**19 // max(self.width, batch), 16)
-        return (slice(start, start + step) for start in range(0, max(n, 1), step))
-
-    def simulate(self, theta: Theta, template: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Draw rows with the covariates and missing cells of `template`. Returns values and clusters."""
-        logits = self.membership.natural(theta["membership"]) @ self.membership.features(template)
-        clusters = choose(softmax(logits, 0)[0].T, rng)
-        values = template.copy()
-        for family in self.families:
-            values[family.columns] = family.simulate(theta[family.name], clusters, rng)
-        values[np.isnan(template)] = np.nan
-        return values, clusters
+    def e_step(self, theta: Theta, active: Active, values: Values, weights: ByRow) -> tuple[Statistics, Array]:
+        """The expected statistics of any rows, and their log-likelihood without the constant and the normaliser."""
+        responsibilities, fitted = self.posterior(theta, values, active)
+        xp, shares = namespace(responsibilities), responsibilities * weights
+        blocks = [family.statistics(theta[family.name], values, shares) for family in self.families]
+        if self.noise:
+            probabilities = xp.exp(self.membership.log_probabilities(theta["membership"], values, active))
+            replaced = probabilities * xp.maximum(weights - shares.sum(0), 0)
+            blocks, shares = [xp.stack([shares.sum(1), replaced.sum(1)], 1), *blocks], shares + replaced
+        total = (fitted - self.constant(values) + self.log_normaliser(theta, values, active)) @ weights
+        return side_by_side([shares @ self.membership.features(values).T, *blocks]), total
 
     def entries(self) -> list[Entry]:
         """The names of the last axis of `profile`, in the order of the table's columns."""
         return sorted((entry for family in self.families for entry in family.entries()), key=lambda e: e.column)
 
-    def heaps(self) -> dict[int, float]:
-        """The value at which each hurdle column has its heap, by the column's position."""
-        return {entry.column: entry.at for entry in self.entries() if entry.at is not None}
-
     def entry_order(self) -> Array:
         """What sorts the families' entries by column. A kernel cannot work this out, and must be given it."""
         return np.argsort([entry.column for family in self.families for entry in family.entries()], kind="stable")
 
-    def profile(self, theta: Theta, order: Array = None) -> Array:
-        """The families' parameters in the user's units, as (..., clusters, entries)."""
+    def profile(self, theta: Theta, order: Array | None = None) -> Profile:
+        """The families' parameters in the user's units."""
         order = self.entry_order() if order is None else order
-        blocks = [family.profile(theta[family.name]) for family in self.families]
-        return namespace(*blocks).concatenate(blocks, -1)[..., order]
+        return side_by_side([family.profile(theta[family.name]) for family in self.bent(theta).families])[..., order]
 
-    def unobserved(self, statistics: Array) -> Array:
+    def unobserved(self, statistics: Statistics) -> Profile:
         """Which entries of `profile` no row bears on, so that their estimates mean nothing."""
-        blocks = zip(self.families, self.split(statistics)[1:], strict=True)
-        rows = np.concatenate([family.rows_behind_entries(block) for family, block in blocks], -1)
+        blocks = self.split(statistics)
+        rows = side_by_side([family.rows_behind_entries(blocks[family.name]) for family in self.families])
         return rows[..., self.entry_order()] < LEAST_ROWS
 
-    def tiny(self, statistics: Array, active: Array) -> Array:
+    def tiny(self, statistics: Statistics, active: Active) -> Active:
         """Which clusters estimate a variance from too few rows."""
-        blocks = zip(self.families, self.split(statistics)[1:], strict=True)
-        rows = np.concatenate([family.rows_behind_variances(block) for family, block in blocks], -1)
+        blocks = self.split(statistics)
+        rows = side_by_side([family.rows_behind_variances(blocks[family.name]) for family in self.families])
         # A cluster with no row at all in a column, such as non-smokers' cigarettes, has no variance there to exploit.
         rows = np.where(rows < LEAST_ROWS, statistics[..., :1], rows).min(-1, initial=np.inf)
         return active & (rows < FEW_ROWS) & (active.sum(-1, keepdims=True) > 1)
 
-    def tiny_penalty(self, statistics: Array, active: Array, n: float) -> Array:
+    def tiny_penalty(self, statistics: Statistics, active: Active, n: float) -> Array:
         """What the tiny clusters cost in ranking starts and choosing K: a cluster's BIC penalty again each."""
         return self.tiny(statistics, active).sum(-1) * (self.per_cluster + 1) / 2 * np.log(n)

@@ -1,5 +1,6 @@
 """Figures of the clusters themselves."""
 
+from collections import defaultdict
 from itertools import pairwise
 from math import ceil
 
@@ -12,35 +13,29 @@ from bayesmix.families.arrays import TINY
 from bayesmix.fitting.estimation import with_rows
 from bayesmix.fitting.result import Fit
 from bayesmix.fitting.selection import Selection
+from bayesmix.model.density import NOISE, most_probable
 from bayesmix.plot.style import BLUE, GREY, ORANGE, panels, plain, shaded_table
-from bayesmix.table.levels import as_level
-
-_SHARES = ("probability", "share")
 
 
 def _contrasts(fit: Fit) -> pd.DataFrame:
     """The rows of the profile plot: labels, figures, and each cluster's distance from the whole in its sd."""
-    profile, proportions, entries = fit.profiles.to_numpy(), fit.evidence.proportions, fit.mixture.entries()
-    sd = {entry.column: row for entry, row in zip(entries, profile, strict=True) if entry.parameter == "sd"}
-    heaps = fit.mixture.heaps()
+    profile, proportions, entries = fit.profiles.to_numpy(), fit.evidence.proportions, fit.entries
+    of_column: dict[int, dict[str, np.ndarray]] = defaultdict(dict)
+    for entry, row in zip(entries, profile, strict=True):
+        of_column[entry.column][entry.quantity.name] = row
     rows = []
     for entry, row in zip(entries, profile, strict=True):
-        name, detail = fit.schema.label(entry)
-        is_share = entry.parameter in _SHARES
-        if entry.parameter in ("sd", "correlation") or (len(fit.schema.columns[entry.column].levels), entry.other) == (
-            2,
-            0,
-        ):
+        is_first_of_two = entry.level == 0 and len(fit.schema.columns[entry.column].levels) == 2
+        if not entry.quantity.variance or is_first_of_two:
             continue
-        within = row * (1 - row) if is_share else sd[entry.column] ** 2 if entry.column in sd else row
+        (name, detail), is_share = fit.schema.label(entry), entry.quantity.scale == "probability"
+        within = entry.quantity.variance(row, of_column[entry.column])
         shares = np.where(known := ~np.isnan(row), proportions, 0) / (proportions @ known + TINY)
         offset = np.nan_to_num(row - shares @ np.nan_to_num(row))
         spread, size = np.sqrt(shares @ (np.nan_to_num(within) + offset**2)), np.abs(np.nan_to_num(row)).max()
         digits = int(np.clip(2 - np.floor(np.log10(spread + 1e-300) + 0.3), 0, 20))
         form = ".0%" if is_share else f",.{digits}f" if digits < 6 and size < 1e7 else ".3g"
-        if entry.parameter == "mean" and entry.column in heaps:
-            detail = f"mean if not {as_level(heaps[entry.column])}"
-        label = f"{plain(name, 34)}: {plain(detail, 22)}"
+        label = f"{plain(name, 34)}: {plain(entry.caption or detail, 22)}"
         rows.append(
             (
                 label,
@@ -72,7 +67,8 @@ def profiles(fit: Fit, most: int = 100) -> Figure:
     mesh = shaded_table(axis, np.stack(shown["distances"]), np.array(shown["texts"].tolist()), "PuOr_r", (-2.5, 2.5))
     axis.set_xticks(range(fit.k), [f"{cluster}\n{share:.0%}" for cluster, share in fit.proportions.items()], fontsize=9)
     axis.set_yticks(range(len(shown)), shown["label"], fontsize=8.5)
-    axis.set_title("Cluster, and its share of the rows", fontsize=9)
+    noise = f" ({fit.noise_share:.1%} are noise)" if fit.structure.noise else ""
+    axis.set_title(f"Cluster, and its share of the rows{noise}", fontsize=9)
     bar = figure.colorbar(
         mesh, location="bottom", fraction=0.2 / figure.get_figheight(), pad=0.1 / figure.get_figheight(), aspect=25
     )
@@ -97,8 +93,8 @@ def membership(fit: Fit, *, data: object = None) -> Figure:
         >>> figure = bm.plot.membership(fit)
     """
     values, weights = with_rows(fit, data).rows().distinct
-    responsibilities = fit.mixture.responsibilities(fit.theta, values)
-    assigned, certainty = responsibilities.argmax(0), responsibilities.max(0)
+    responsibilities = fit.density.responsibilities(values)
+    assigned, certainty = most_probable(responsibilities), responsibilities.max(0)
     columns = min(fit.k, 4 if fit.k > 6 else 3)
     rows = ceil(fit.k / columns)
     figure, axes = panels(rows, columns, (max(2.2 * columns, 4), 0.6 + 1.6 * rows), sharex=True, sharey=True)
@@ -134,10 +130,12 @@ def splits(selection: Selection) -> Figure:
     values, weights = selection.best.rows().distinct
     fits, weights = list(selection.fits.values()), weights / weights.sum()
     figure, (axis,) = panels(1, 1, (max(6.4, 0.5 * fits[-1].k), 0.6 + 0.6 * len(fits)))
-    assigned = {fit.k: fit.mixture.responsibilities(fit.theta, values).argmax(0) for fit in fits}
+    assigned = {fit.k: most_probable(fit.density.responsibilities(values)) for fit in fits}
     places = {fits[0].k: np.arange(fits[0].k) - (fits[0].k - 1) / 2}
     for level, (upper, lower) in enumerate(pairwise(assigned)):
-        flows = np.bincount(assigned[upper] * lower + assigned[lower], weights, upper * lower).reshape(upper, lower)
+        kept = (assigned[upper] != NOISE) & (assigned[lower] != NOISE)
+        moves = (assigned[upper] * lower + assigned[lower])[kept]
+        flows = np.bincount(moves, weights[kept], upper * lower).reshape(upper, lower)
         # Each cluster goes under the ones that its rows come from, so that few lines cross.
         places[lower] = np.argsort(np.argsort(places[upper] @ flows / (flows.sum(0) + TINY))) - (lower - 1) / 2
         for a, b in np.argwhere(flows > 0.005):

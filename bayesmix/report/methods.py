@@ -8,6 +8,7 @@ import numpy as np
 
 import bayesmix
 from bayesmix.errors import listing
+from bayesmix.families import FAMILIES
 from bayesmix.report.analysis import Analysis
 
 
@@ -16,22 +17,20 @@ def methods(analysis: Analysis) -> str:
     selection, fit = analysis.selection, analysis.selection.best
     schema, settings, table = fit.schema, fit.settings, fit.rows()
     kinds = ", ".join(f"{count} {kind}" for kind, count in Counter(schema.types.values()).items())
-    groups = " and ".join(f"({listing(group, 20)})" for group in schema.correlated)
     gaps = np.isnan(table.values).sum(0) @ table.frequencies
     search = f"{settings.starts} random starts" if settings.starts else "an adaptive search of random and split starts"
     sentences = {
         f"Finite mixture models with {listing(selection.fits, 50)} clusters were fitted to "
         f"{table.frequencies.sum():,.0f} "
         f"rows and {len(schema.columns)} columns ({kinds}).": True,
-        f"Columns were taken as independent within clusters{f', except within {groups}' if groups else ''}.": True,
-        f"Variances were {'equal' if schema.variance == 'equal' else 'free to vary'} across clusters.": any(
-            column.type in ("normal", "hurdle") for column in schema.columns
-        ),
+        f"{fit.structure}": True,
+        "Variances were free to vary across clusters.": fit.structure.variance == "varying"
+        and any(FAMILIES[column.type].has_variance for column in schema.columns),
         "Membership followed a multinomial logit on "
         f"{listing((c.name for c in schema.covariates), 50)}.": schema.covariates,
-        f"The {gaps:,.0f} missing cells were left out of the likelihood, as missing at random.": gaps,
+        f"The {gaps:,.0f} missing cells were integrated out of the likelihood, as missing at random.": gaps,
         f"Survey weights were rescaled to Kish's effective size, {fit.n:,.1f}, which served as "
-        "n.": table.has_survey_weights,
+        "n.": table.design.is_weighted,
         f"{'Posterior modes' if settings.prior else 'Maximum-likelihood estimates'} were found by EM, with "
         f"{search} and a "
         f"tolerance of {settings.tol:g}; {fit.optimum.starts_at_best} of {fit.optimum.starts} starts reached the "
@@ -46,7 +45,7 @@ def methods(analysis: Analysis) -> str:
         "leave-one-out cross-validation, and posterior predictive checks.": analysis.cross_check,
         "Each K was tested against K + 1 by the parametric bootstrap of the likelihood ratio.": analysis.blrt,
         "Standard errors came from "
-        f"{'the sandwich estimator' if table.has_survey_weights else 'the observed information'}.": (
+        f"{'the sandwich estimator' if table.design.is_weighted else 'the observed information'}.": (
             analysis.standard_errors is not None
         ),
         "Bivariate residuals were tested by the parametric bootstrap.": analysis.residuals,

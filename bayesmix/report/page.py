@@ -129,6 +129,8 @@ def _sections(analysis: Analysis) -> list[Section]:
     figure = _figure(
         plot.profiles(fit), "Each cluster's means and shares. Orange is above the whole table, and purple below."
     )
+    if fit.structure.sentences:
+        add("Structure", fit.in_words)
     add("Profiles", figure, _folded("Every estimate", fit.profiles))
     if fit.k > 1:
         if fit.schema.covariates:

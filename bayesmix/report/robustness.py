@@ -9,7 +9,7 @@ from bayesmix.plot.studies import scenarios
 from bayesmix.report.markdown import markdown
 from bayesmix.study.paired_tests import mcnemar
 from bayesmix.study.results import Results
-from bayesmix.uncertainty.formulas import monte_carlo_error
+from bayesmix.uncertainty.monte_carlo import monte_carlo_error
 
 
 def _leaders(hits: pd.DataFrame) -> pd.DataFrame:

@@ -79,7 +79,8 @@ def with_clusters(fit: Fit, frame: pd.DataFrame) -> pd.DataFrame:
 
     No column of theirs is replaced.
     """
-    clusters, probabilities = fit.classify(frame)
+    clusters, probabilities, noise = fit.classify(frame)
+    probabilities = probabilities.assign(noise=noise.array) if fit.structure.noise else probabilities
     added = probabilities.round(6).add_prefix("probability_")
     added.insert(0, "cluster", clusters.array)
     while added.columns.isin(frame.columns).any():

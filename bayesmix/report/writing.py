@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from bayesmix.files import Location, staged
@@ -29,9 +30,12 @@ def write(analysis: Analysis | Selection, out: Location) -> None:
     analysis = analysis if isinstance(analysis, Analysis) else Analysis(analysis)
     fit = analysis.selection.best
     profiles = pd.concat([fit.proportions.to_frame(("(membership)", "proportion")).T, fit.profiles])
+    profiles = profiles.add_prefix("cluster_")
+    if fit.structure.noise:
+        profiles["noise"] = np.where(np.arange(len(profiles)) == 0, fit.noise_share, np.nan)
     tables = analysis.further_tables() | {
         "criteria.csv": analysis.selection.table,
-        "profiles.csv": profiles.add_prefix("cluster_").rename_axis(["column", "parameter"]),
+        "profiles.csv": profiles.rename_axis(["column", "parameter"]),
     }
     had_analysis = Path(out, "model.json").exists() and Path(out, "report.html").exists()
     with staged(out, outdated=FURTHER if had_analysis else ()) as folder:

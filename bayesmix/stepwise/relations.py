@@ -12,6 +12,7 @@ import pandas as pd
 from bayesmix.errors import DataError, listing
 from bayesmix.families.arrays import Array
 from bayesmix.families.base import LEAST_COUNT
+from bayesmix.families.entries import MEAN, SD
 from bayesmix.model.logit import Logit
 from bayesmix.model.separation import information
 from bayesmix.stepwise.regression import Regression
@@ -199,7 +200,7 @@ def relate_numeric_outcome(step: Assignment, reading: Reading, method: str, leve
         fewest = rows[contrast.any(0)].min()
         results[label] = means.test(contrast, rows=fewest if fewest < _MANY_ROWS else None)
     tables = {
-        "outcomes": shown.table(index, list(index.get_level_values(1)), level),
+        "outcomes": shown.table(index, [q.scale for q in (MEAN, SD) for _ in rows], level),
         "tests": _tests(name, "wald", results),
     }
     return Findings(tables, _unsettled(reading, settled))

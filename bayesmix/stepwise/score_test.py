@@ -14,7 +14,7 @@ from scipy.special import chdtrc
 from bayesmix.families.arrays import Array, choose
 from bayesmix.model.separation import sum_over_rows
 from bayesmix.stepwise.regression import Regression
-from bayesmix.uncertainty.formulas import variance_of_total
+from bayesmix.table.design import SurveyDesign
 from bayesmix.uncertainty.wald import jacobian
 
 _LEAST_SHARE = 0.2
@@ -27,7 +27,7 @@ def rows_alike(terms: Array, weights: Array, frequencies: Array) -> Array:
     """How many rows are like each one in a column: one over its leverage. For a level, its effective count."""
     design = np.vstack([np.ones(terms.shape[1]), terms])
     sensitivity = np.linalg.pinv((design * weights) @ design.T) @ design
-    variance = variance_of_total(design.T, weights, frequencies)
+    variance = SurveyDesign(frequencies, weights).variance_of_total([(slice(None), design.T)])
     return 1 / (sensitivity * (variance @ sensitivity)).sum(0)
 
 

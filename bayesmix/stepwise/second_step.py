@@ -7,26 +7,27 @@ import numpy as np
 from scipy.linalg import null_space
 
 from bayesmix.families.arrays import Array
+from bayesmix.fitting.curvature import curvature
 from bayesmix.fitting.result import Fit
+from bayesmix.model.density import most_probable
 from bayesmix.stepwise.third_step import Relation
-from bayesmix.uncertainty.formulas import variance_of_total
-from bayesmix.uncertainty.information import curvature
+from bayesmix.table.design import sandwich
 from bayesmix.uncertainty.wald import Estimate, jacobian
 
 
 @dataclass(frozen=True)
 class Assignment:
-    """Each row's most probable cluster, and how often that is wrong."""
+    """Each row's most probable cluster, and how often that is wrong. Rows that are noise have no part in it."""
 
     fit: Fit
 
     @cached_property
     def responsibilities(self) -> Array:
-        return self.fit.mixture.responsibilities(self.fit.theta, self.fit.rows().values)
+        return self.fit.density.responsibilities(self.fit.rows().values)
 
     @cached_property
     def marks(self) -> Array:
-        return np.eye(self.fit.k)[:, self.responsibilities.argmax(0)]
+        return 1.0 * (most_probable(self.responsibilities) == np.arange(self.fit.k)[:, None])
 
     @cached_property
     def errors(self) -> Array:
@@ -36,16 +37,16 @@ class Assignment:
     @cached_property
     def influence(self) -> Array:
         """Each row's effect (rows, K * K) on `errors`, directly and through the first step's estimates."""
-        first, sizes = curvature(self.fit, self.marks), self.responsibilities @ self.fit.rows().weights
+        first, assigned = curvature(self.fit, self.marks), self.responsibilities * self.marks.any(0)
+        sizes = assigned @ self.fit.rows().weights
         slopes = first.crossed - self.errors[..., None] * first.crossed.sum(1, keepdims=True)
-        direct = self.responsibilities.T[..., None] * (self.marks.T[:, None] - self.errors)
+        direct = assigned.T[..., None] * (self.marks.T[:, None] - self.errors)
         indirect = first.scores @ first.inverse @ slopes.reshape(self.errors.size, -1).T
         return (direct.reshape(indirect.shape) + indirect) / np.repeat(sizes, self.fit.k)
 
     @cached_property
     def errors_covariance(self) -> Array:
-        table = self.fit.rows()
-        return variance_of_total(self.influence, table.weights, table.frequencies)
+        return self.fit.rows().design.variance_of_total([(slice(None), self.influence)])
 
     def relation[R: Relation](self, model: type[R], features: Array, known: Array, method: str) -> R:
         """A third step on the `known` rows, whose `features` these are."""
@@ -56,10 +57,10 @@ class Assignment:
 
         `further` is any variance of the equations that the rows do not show.
         """
-        table, finite = self.fit.rows(), null_space(relation.flat_directions(beta).T)
+        finite = null_space(relation.flat_directions(beta).T)
         inverse = finite @ np.linalg.pinv(finite.T @ relation.slope(beta, self.errors) @ finite) @ finite.T
         through_errors = jacobian(lambda moved: relation.weights @ relation.equations(beta, moved), self.errors)
         terms = self.influence @ through_errors.T
         terms[known] += relation.equations(beta, self.errors)
-        meat = variance_of_total(terms, table.weights, table.frequencies)
-        return Estimate(beta, inverse @ (meat if further is None else meat + further) @ inverse.T)
+        meat = self.fit.rows().design.variance_of_total([(slice(None), terms)])
+        return Estimate(beta, sandwich(inverse, meat if further is None else meat + further))

@@ -132,14 +132,16 @@ def three_step(
     if (method := method and method.casefold()) not in (None, "bch", "ml"):
         raise DataError(f"method must be 'bch' or 'ml', not {method!r}.")
     step = Assignment(fit)
-    if np.linalg.cond(step.errors) > 1e6:
+    if not step.marks.any(1).all() or np.linalg.cond(step.errors) > 1e6:
         raise DataError(f"At K = {fit.k}, some cluster is no row's most probable one. Use fewer clusters.")
 
+    assigned = step.marks.any(0)
     own = Declarations.of(frame, types, missing, levels)
     declared, counts = Declarations(fit.schema.declared + own.columns), fit.rows().frequencies
 
     def read(name: Hashable, role: str) -> Reading:
-        return read_external(declared[name], declared[name].cells(frame), counts, role)
+        reading = read_external(declared[name], declared[name].cells(frame), counts, role)
+        return reading._replace(values=np.where(assigned, reading.values, np.nan))
 
     predictors, distal = [read(name, "covariate") for name in names[0]], [read(name, "outcome") for name in names[1]]
     findings = [relate_covariates(step, predictors, method or "ml", level)] if predictors else []
@@ -158,9 +160,11 @@ def three_step(
     usual = {"covariate": "ml", "outcome": "bch"}
     methods = [f"{(method or usual[role]).upper()} for the {role}s" for role, group in roles.items() if group]
     notes = [f"Three-step analysis of {fit.k} clusters, corrected by {' and '.join(methods)}."]
+    if outliers := counts[~assigned].sum():
+        notes.append(f"Rows that are noise have no cluster, and are left out: {outliers:,.0f}.")
     for reading in predictors + distal:
         notes += reading.notes
-        if lacking := counts[np.isnan(reading.values)].sum():
+        if lacking := counts[np.isnan(reading.values) & assigned].sum():
             notes.append(f"Rows that lack {reading.column.name!r} are left out of its analysis: {lacking:,.0f}.")
     notes += [note for found in findings for note in found.notes] + own.unmatched(frame) + _cautions(tables)
     return ThreeStep(tables, tuple(dict.fromkeys(notes)), fit.origin)

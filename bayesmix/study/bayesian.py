@@ -10,7 +10,7 @@ from bayesmix.choosing_k.cross_check import CrossCheck, cross_check
 from bayesmix.errors import DataError
 from bayesmix.fitting.selection import Selection
 from bayesmix.study.results import Results
-from bayesmix.uncertainty.formulas import monte_carlo_error
+from bayesmix.uncertainty.monte_carlo import monte_carlo_error
 
 
 @lru_cache(maxsize=1)

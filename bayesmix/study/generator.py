@@ -17,6 +17,8 @@ from bayesmix.families.correlated import Correlated
 from bayesmix.families.hurdle import Hurdle
 from bayesmix.families.normal import Normal
 from bayesmix.families.poisson import Poisson
+from bayesmix.families.units import Units
+from bayesmix.model.density import Density
 from bayesmix.model.membership import Proportions
 from bayesmix.model.mixture import Mixture, Theta
 from bayesmix.study.distortions import Distortion
@@ -39,14 +41,26 @@ class Population:
     mixture: Mixture
     theta: Theta
 
+    @property
+    def k(self) -> int:
+        return len(self.theta["membership"]["proportions"])
+
+    @property
+    def density(self) -> Density:
+        return Density(self.mixture, self.theta)
+
     def draw(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Values as (columns, rows), and each row's cluster from 0."""
-        return self.mixture.simulate(self.theta, np.zeros((len(self.schema.columns), n)), rng)
+        return self.density.simulate(np.zeros((len(self.schema.columns), n)), rng)
 
     def relative_entropy(self, n: int, rng: np.random.Generator) -> float:
         """1 - EN / (n log K) at the true parameters, over `n` new rows."""
-        responsibilities = self.mixture.posterior(self.theta, self.draw(n, rng)[0])[0]
+        responsibilities = self.density.responsibilities(self.draw(n, rng)[0])
         return 1 - entropy(responsibilities).sum() / (n * np.log(len(responsibilities)))
+
+
+def _units(d: int, centre: float = 0.0) -> Units:
+    return Units(np.full(d, centre), np.ones(d), np.zeros(d))
 
 
 def _normal(rng: np.random.Generator, k: int, columns: Array, pooled: bool, noise: int = 0) -> _Recipe:
@@ -54,7 +68,7 @@ def _normal(rng: np.random.Generator, k: int, columns: Array, pooled: bool, nois
     d, telling = len(columns), np.arange(len(columns)) < len(columns) - noise
     directions = rng.standard_normal((k, d)) * telling
     sd = np.exp(rng.uniform(-0.25, 0.25, (1 if pooled else k, d)) * telling)
-    family = Normal(columns, np.zeros(d), np.ones(d), np.zeros(d), pooled)
+    family = Normal(columns, _units(d), pooled)
     return family, lambda distance: {"location": distance * directions, "precision": sd**-2}
 
 
@@ -65,7 +79,7 @@ def _correlated(rng: np.random.Generator, k: int, columns: Array, pooled: bool) 
     loadings = rng.uniform(-0.8, 0.8, inverse_sd.shape)
     correlation = np.where(np.eye(d), 1.0, loadings[:, None] * loadings[..., None])
     precision = np.linalg.inv(correlation) * inverse_sd[:, None] * inverse_sd[..., None]
-    family = Correlated(columns, np.zeros(d), np.ones(d), np.zeros(d), pooled)
+    family = Correlated(columns, _units(d), pooled)
     return family, lambda distance: independent(distance) | {"precision": precision}
 
 
@@ -81,7 +95,7 @@ def _hurdle(rng: np.random.Generator, k: int, columns: Array, pooled: bool) -> _
     """A spike at 0, and values around 10 elsewhere."""
     d = len(columns)
     (gate, shares), (rest, moments) = _categorical(rng, k, np.arange(d), 2), _normal(rng, k, d + np.arange(d), pooled)
-    family = Hurdle(columns, np.zeros(d), gate, replace(rest, centre=np.full(d, 10.0)))  # type: ignore[arg-type, call-arg]
+    family = Hurdle(columns, np.zeros(d), gate, replace(rest, units=_units(d, 10.0)))  # type: ignore[arg-type, call-arg]
     return family, lambda distance: shares(distance) | moments(distance)
 
 
@@ -159,8 +173,7 @@ def population(
         _hurdle(rng, k, add("h", n_hurdle, "hurdle"), pooled),
         _correlated(rng, k, add("g", n_grouped, "normal"), pooled),
     ]
-    group = tuple(column.name for column in columns[len(columns) - n_grouped :])
-    schema = Schema(tuple(columns), variance=variance, correlated=(group,) if group else ())
+    schema = Schema(tuple(columns))
     recipes = [recipe for recipe in recipes if len(recipe[0].columns)]
     if not recipes:
         raise DataError("A population needs at least one column.")

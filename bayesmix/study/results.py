@@ -14,7 +14,7 @@ from bayesmix.fitting.display import Block, Displayed
 from bayesmix.study.checkpoint import Checkpoint, Record
 from bayesmix.study.design import OWN_COLUMNS, Design, identity
 from bayesmix.table.frames import as_list
-from bayesmix.uncertainty.formulas import monte_carlo_error
+from bayesmix.uncertainty.monte_carlo import monte_carlo_error
 
 
 def kept_apart(measures: Mapping[str, Any], taken: Collection[str]) -> dict[str, Any]:

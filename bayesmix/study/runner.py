@@ -18,6 +18,7 @@ from bayesmix.fitting.criteria import CRITERIA, criterion_named
 from bayesmix.fitting.estimation import candidates, fit_each_k
 from bayesmix.fitting.selection import Selection
 from bayesmix.fitting.settings import Settings, checked
+from bayesmix.fitting.specifying import ModelOptions, specify
 from bayesmix.inference.em.queue import Task, complete
 from bayesmix.inference.runtime import on_accelerator
 from bayesmix.progress import progress_bar
@@ -27,7 +28,6 @@ from bayesmix.study.design import OWN_COLUMNS, Cell, Design, generator_of, ident
 from bayesmix.study.executors import pool
 from bayesmix.study.results import Results, kept_apart
 from bayesmix.table.frames import as_list
-from bayesmix.table.prepare import TableOptions, prepare
 
 type Selector = Callable[[Selection], int | tuple[int, Mapping[str, Any]]]
 """Chooses K from a data set's fits. It may return measures to be kept beside its choice."""
@@ -41,14 +41,14 @@ class _Protocol:
     selectors: Mapping[str, Selector]
     ks: list[int]
     search: Settings
-    options: TableOptions
+    options: ModelOptions
 
     def fit(self, cell: Cell, replication: int) -> Task[Selection | Exception]:
         rng = generator_of(cell, replication, self.search.seed)
         try:
-            table = prepare(self.generate(rng, **cell), **self.options)
+            table, specification = specify(self.generate(rng, **cell), **self.options)
             search = Settings(self.search.prior, self.search.starts, self.search.tol, int(rng.integers(2**31)))
-            return (yield from fit_each_k(table, self.ks, search))
+            return (yield from fit_each_k(table, specification, self.ks, search))
         except Exception as error:  # a failed data set is a row, not the end of the study
             return error
 
@@ -131,7 +131,7 @@ def run(
     executor: Executor | None = None,
     batch: int | None = None,
     progress: bool = True,
-    **options: Unpack[TableOptions],
+    **options: Unpack[ModelOptions],
 ) -> Results:
     """Generate each data set of a design, fit it as `bm.select` would, and record what each selector chooses.
 

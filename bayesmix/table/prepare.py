@@ -1,23 +1,22 @@
 """From a DataFrame and the user's keywords to a `Table`."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import TypedDict
 
 import numpy as np
 import pandas as pd
 
 from bayesmix.errors import DataError, check_limit, listing
-from bayesmix.model.mixture import Mixture
-from bayesmix.table.columns import Reading, read_external, read_modelled, require_independent
+from bayesmix.table.columns import Reading, read_external, read_modelled
 from bayesmix.table.declarations import Declarations, Levels, Missing, Types, check_type
+from bayesmix.table.design import SurveyDesign
 from bayesmix.table.exclusion import reason_to_leave_out, survey_records
 from bayesmix.table.frames import as_frame, as_list, numbered, require, under_names
-from bayesmix.table.rows import Table, build_mixture
+from bayesmix.table.rows import Table
 from bayesmix.table.schema import Column, Schema
 from bayesmix.table.weights import PerRow, checked_weights, effective, read_weights
-
-type Groups = Iterable[Iterable[Hashable]] | None
 
 
 class TableOptions(TypedDict, total=False):
@@ -30,19 +29,7 @@ class TableOptions(TypedDict, total=False):
     levels: Levels
     frequencies: PerRow
     weights: PerRow
-    variance: str
-    correlated: Groups
     covariates: Iterable[Hashable] | None
-
-
-def _groups(correlated: Groups) -> tuple[tuple[Hashable, ...], ...]:
-    given = as_list(correlated)
-    flat = given and all(isinstance(name, str | int) for name in given)
-    groups = tuple(tuple(as_list(group)) for group in ([given] if flat else given))
-    names = [name for group in groups for name in group]
-    if any(len(group) < 2 for group in groups) or len(set(names)) < len(names):
-        raise DataError("Each `correlated` group needs two or more columns, and a column can be in one group only.")
-    return groups
 
 
 @dataclass
@@ -75,7 +62,7 @@ class _Rows:
             self.notes.append(f"Rows {reason} do not enter the fit: {self.counts[where].sum():,.0f}.")
             self.positions = self.positions[~where]
 
-    def table(self, schema: Schema, values: np.ndarray, notes: list[str], mixture: Mixture | None = None) -> Table:
+    def table(self, schema: Schema, values: np.ndarray, notes: list[str]) -> Table:
         """The table of those kept rows that have a modelled cell."""
         self.notes += notes
         self.drop(empty := schema.is_empty(values), "with every modelled cell missing")
@@ -83,8 +70,7 @@ class _Rows:
         if not len(self.positions):
             raise DataError("The table has no rows that the model can use.")
         weights = effective(self.counts, self.survey_weights[self.positions])
-        mixture = mixture or build_mixture(schema, values, weights)
-        return Table(self.frame, self.positions, values, self.counts, weights, schema, mixture, tuple(self.notes))
+        return Table(self.frame, self.positions, values, SurveyDesign(self.counts, weights), schema, tuple(self.notes))
 
 
 def _modelled(
@@ -102,28 +88,15 @@ def _modelled(
             yield name, reading.flaw or reading
 
 
-def _check_groups(schema: Schema) -> None:
-    for name in (name for group in schema.correlated for name in group):
-        if name not in schema.types:
-            raise DataError(f"`correlated` takes modelled normal columns that vary, and {name!r} is not one.")
-        if schema.types[name] != "normal":
-            raise DataError(
-                f"`correlated` takes normal columns, and {name!r} is {schema.types[name]}. If it can be taken as "
-                "normal, say so in `types`."
-            )
-
-
 def _unused_options(schema: Schema, declared: Declarations, excluded: list[Hashable]) -> list[str]:
     accounted_for = {*schema.needed, *excluded, *dict(schema.left_out)}
     idle = [column.name for column in declared.columns if column.type and column.name not in accounted_for]
-    notes = [f"A type was given for {listing(idle)}, which `columns` leaves out of the model."] if idle else []
-    if schema.variance == "equal" and not {"normal", "hurdle"} & {*schema.types.values()}:
-        notes.append("`variance` is 'equal', but no modelled column has a variance.")
-    return notes
+    return [f"A type was given for {listing(idle)}, which `columns` leaves out of the model."] if idle else []
 
 
 def prepare(
     data: object,
+    needed: Mapping[str, list[Hashable]] | None = None,
     *,
     columns: Iterable[Hashable] | None = None,
     exclude: Iterable[Hashable] | None = None,
@@ -132,26 +105,25 @@ def prepare(
     levels: Levels = None,
     frequencies: PerRow = None,
     weights: PerRow = None,
-    variance: str = "varying",
-    correlated: Groups = None,
     covariates: Iterable[Hashable] | None = None,
 ) -> Table:
-    """Read a table for fitting. `bm.select` documents the keywords."""
-    frame, groups, excluded = as_frame(data), _groups(correlated), as_list(exclude)
+    """Read a table for fitting. `bm.select` documents the keywords.
+
+    `needed` has the columns that other keywords name, by keyword. They are not left out on a guess.
+    """
+    frame, needed, excluded = as_frame(data), needed or {}, as_list(exclude)
     names = list(dict.fromkeys(frame.columns if columns is None else as_list(columns)))
-    grouped, predictors = [name for group in groups for name in group], list(dict.fromkeys(as_list(covariates)))
+    predictors = list(dict.fromkeys(as_list(covariates)))
     check_limit("rows", len(frame), "Fit a random sample, and predict the other rows.")
     check_limit("columns", len(names), "Name fewer in `columns`.")
     check_limit("cells", len(frame) * len(names), "Fit a random sample, and predict the other rows.")
     for keyword, given in {
         "columns": names,
         "exclude": excluded,
-        "correlated": grouped,
         "covariates": predictors,
+        **needed,
     }.items():
         require(frame, given, f"named in `{keyword}`")
-    if variance not in ("varying", "equal"):
-        raise DataError(f"variance must be 'varying' or 'equal', not {variance!r}.")
     usual_type = ""
     if isinstance(types, str):
         check_type(types, "`types`")
@@ -181,7 +153,7 @@ def prepare(
     taken = {*predictors, *(column.name for column in (frequency_column, weight_column) if column)}
     names = [name for name in names if name not in taken]
     reasons = {name: "excluded" for name in names if name in excluded}
-    asked_for = {*grouped, *(() if columns is None else names)}
+    asked_for = {*chain(*needed.values()), *(() if columns is None else names)}
     for name, outcome in _modelled(rows, [n for n in names if n not in reasons], declared, asked_for, usual_type):
         if isinstance(outcome, str):
             reasons[name] = outcome
@@ -199,19 +171,14 @@ def prepare(
 
     read = {column.name for column in stored}
     others = tuple(column for column in declared.columns if column.name not in read)
-    schema = Schema(
-        modelled, left_out, variance, groups, tuple(stored[len(modelled) :]), frequency_column, weight_column, others
-    )
-    _check_groups(schema)
-    schema.finish(values[: len(stored)], rows.kept().index)
+    schema = Schema(modelled, left_out, tuple(stored[len(modelled) :]), frequency_column, weight_column, others)
+    schema.finish(values[: len(stored)])
     notes += declared.unmatched(numbered(frame)) + _unused_options(schema, declared, excluded)
     rows.notes[:0] = frame.attrs.get("notes", [])
-    table = rows.table(schema, values[: len(stored)], notes)
-    require_independent(table.mixture.membership.features(table.values), schema.terms)
-    return table
+    return rows.table(schema, values[: len(stored)], notes)
 
 
-def reread(data: object, schema: Schema, mixture: Mixture) -> Table:
+def reread(data: object, schema: Schema) -> Table:
     """Read a table as a saved model read its own."""
     frame = under_names(as_frame(data), schema.needed)
     frequencies, survey_weights = (
@@ -222,4 +189,4 @@ def reread(data: object, schema: Schema, mixture: Mixture) -> Table:
     for column in schema.covariates:
         lacking = np.isnan(column.encode(column.cells(rows.kept()), strict=False))
         rows.drop(lacking, f"that lack the covariate {column.name!r}")
-    return rows.table(schema, schema.encode(rows.kept()), [], mixture)
+    return rows.table(schema, schema.encode(rows.kept()), [])

@@ -1,5 +1,7 @@
 """Columns that copy each other and rows that are repeated. Both make a table seem to have more clusters."""
 
+from collections.abc import Hashable, Iterable
+
 import numpy as np
 import pandas as pd
 
@@ -34,17 +36,23 @@ def _same_order(values: np.ndarray, positions: list[int]) -> list[tuple[int, int
     return pairs
 
 
-def copied_columns(schema: Schema, values: np.ndarray) -> list[str]:
+def copied_columns(schema: Schema, values: np.ndarray) -> list[tuple[int, int]]:
     if values.shape[1] < _LEAST_ROWS:
         return []
     columns = schema.columns
     categorical = [position for position, column in enumerate(columns) if column.levels]
     ordered = [position for position, column in enumerate(columns) if len(column.levels) != 2]
-    together = {(a, b) for group in schema.groups for a in group for b in group}
-    pairs = sorted({*_same_levels(values, categorical), *_same_order(values, ordered)} - together)
+    return sorted({*_same_levels(values, categorical), *_same_order(values, ordered)})
+
+
+def notes_on_copies(
+    schema: Schema, copies: Iterable[tuple[int, int]], modelled: Iterable[tuple[Hashable, Hashable]]
+) -> list[str]:
+    names, together = list(schema.types), set(map(frozenset, modelled))
+    pairs = [(names[a], names[b]) for a, b in copies if {names[a], names[b]} not in together]
     if not pairs:
         return []
-    named = "; ".join(f"{columns[b].name!r} copies {columns[a].name!r}" for a, b in pairs[:5])
+    named = "; ".join(f"{b!r} copies {a!r}" for a, b in pairs[:5])
     return [
         f"Column {named}{'; ...' if len(pairs) > 5 else ''}, but for coding or rounding. The model takes them for "
         "independent evidence, which adds clusters. Name each copy in `exclude`."

@@ -1,21 +1,17 @@
-"""A table as the engine takes it: the rows that count, their weights, and the mixture that suits its columns."""
+"""A table as the engine takes it: the rows that count, and their weights."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from bayesmix.errors import DataError, check_limit
-from bayesmix.families import FAMILIES
-from bayesmix.families.base import Family
-from bayesmix.families.correlated import Correlated
 from bayesmix.frozen import Frozen, freeze
-from bayesmix.model.logit import Logit
-from bayesmix.model.membership import Proportions
-from bayesmix.model.mixture import Mixture
-from bayesmix.table.repetition import copied_columns, repeated_rows
+from bayesmix.table.design import SurveyDesign
+from bayesmix.table.repetition import copied_columns, notes_on_copies, repeated_rows
 from bayesmix.table.schema import Schema
 
 
@@ -26,10 +22,8 @@ class Table(Frozen):
     _frame: pd.DataFrame
     positions: np.ndarray  # where the rows used are in `frame`
     values: np.ndarray  # (columns, rows), NaN where missing
-    frequencies: np.ndarray
-    weights: np.ndarray  # frequencies times rescaled survey weights
+    design: SurveyDesign
     schema: Schema
-    mixture: Mixture
     notes: tuple[str, ...]
 
     @property
@@ -43,12 +37,16 @@ class Table(Frozen):
         return float(self.weights.sum())
 
     @property
-    def has_survey_weights(self) -> bool:
-        return not np.allclose(self.weights, self.frequencies)
+    def frequencies(self) -> np.ndarray:
+        return self.design.frequencies
+
+    @property
+    def weights(self) -> np.ndarray:
+        return self.design.weights
 
     def repeats(self, purpose: str) -> np.ndarray:
         """As `by_frequency`, for methods that take every row for a draw from the model."""
-        if self.has_survey_weights:
+        if self.design.is_weighted:
             raise DataError(
                 f"{purpose} cannot use survey weights: weighted rows are not draws from the model, so its stated "
                 "uncertainty would be wrong. Use the criteria and `standard_errors`, or fit without `weights`."
@@ -61,10 +59,16 @@ class Table(Frozen):
         return np.repeat(np.arange(len(self.frequencies)), self.frequencies.astype(int))
 
     @cached_property
-    def repetitions(self) -> tuple[str, ...]:
-        """Notes on columns and rows that repeat others."""
+    def _repeated(self) -> tuple[Iterable[tuple[int, int]], Iterable[str]]:
         distinct, repeats = merge_rows(self.values, np.ones(len(self.weights)))
-        return (*copied_columns(self.schema, self.values), *repeated_rows(self.schema, distinct, repeats.astype(int)))
+        return freeze(
+            (copied_columns(self.schema, self.values), repeated_rows(self.schema, distinct, repeats.astype(int)))
+        )
+
+    def repetitions(self, modelled: Iterable[tuple[Hashable, Hashable]]) -> list[str]:
+        """Notes on rows that repeat others, and on columns that do unless their dependence is `modelled`."""
+        copies, on_rows = self._repeated
+        return [*notes_on_copies(self.schema, copies, modelled), *on_rows]
 
     @cached_property
     def digest(self) -> str:
@@ -90,19 +94,3 @@ def merge_rows(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.
         if len(found) == len(weights):
             return values, weights
     return values[:, np.unique(groups, return_index=True)[1]], np.bincount(groups, weights)
-
-
-def build_mixture(schema: Schema, values: np.ndarray, weights: np.ndarray) -> Mixture:
-    pooled = schema.variance == "equal"
-    families: list[Family] = []
-    kinds = np.array([column.type for column in schema.columns], object)
-    for number, group in enumerate(schema.groups, 1):
-        families += [replace(family, number=number) for family in Correlated.build(group, values, weights, pooled)]
-        kinds[group] = None
-    for kind, cls in FAMILIES.items():
-        families += cls.build(np.flatnonzero(kinds == kind), values, weights, pooled) if kind in kinds else []
-    covariates = np.arange(len(schema.columns), schema.width)
-    levels = tuple(len(column.levels) for column in schema.covariates)
-    return Mixture(
-        Logit.build(covariates, levels, values, weights) if levels else Proportions(covariates), tuple(families)
-    )

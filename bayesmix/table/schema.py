@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayesmix.errors import DataError, listing
 from bayesmix.families import FAMILIES
-from bayesmix.families.base import Entry
+from bayesmix.families.entries import Entry
 from bayesmix.table.cells import Cells
 from bayesmix.table.frames import as_frame, numbered, under_names
 from bayesmix.table.levels import Labels, Level, as_level, key
@@ -90,12 +90,10 @@ def as_description(rows: list[tuple[Hashable, str, str]]) -> pd.DataFrame:
 
 @dataclass(frozen=True, repr=False)
 class Schema:
-    """The modelled columns in the table's order, their structure, and the reason for each column left out."""
+    """The modelled columns in the table's order, and the reason for each column left out."""
 
     columns: tuple[Column, ...]
     left_out: tuple[tuple[Hashable, str], ...] = ()
-    variance: str = "varying"
-    correlated: tuple[tuple[Hashable, ...], ...] = ()
     covariates: tuple[Column, ...] = ()
     frequencies: Column | None = None  # the columns that held these, if columns did
     weights: Column | None = None
@@ -121,11 +119,6 @@ class Schema:
         return len(self.stored)
 
     @property
-    def groups(self) -> list[np.ndarray]:
-        """The positions of each correlated group's columns."""
-        return [np.flatnonzero([column.name in group for column in self.columns]) for group in self.correlated]
-
-    @property
     def terms(self) -> list[str]:
         """The terms of the regression of membership on the covariates."""
         return ["intercept", *(term for column in self.covariates for term in column.terms)]
@@ -136,25 +129,15 @@ class Schema:
         values = np.empty((self.width, len(frame)))
         for position, column in enumerate(self.stored):
             values[position] = column.encode(column.cells(frame), strict)
-        for group in [] if strict else self.groups:
-            values[np.ix_(group, np.isnan(values[group]).any(0))] = np.nan
-        self.finish(values, frame.index)
+        self.finish(values)
         return values
 
-    def finish(self, values: np.ndarray, index: pd.Index) -> None:
-        """Apply the rules that join columns. Empty tick boxes are no answer in a row that has no other answer."""
+    def finish(self, values: np.ndarray) -> None:
+        """Empty tick boxes are no answer in a row that has no other answer."""
         boxes = np.array([column.tick is not None for column in self.columns])
         if boxes.any() and not boxes.all():
             modelled = values[: len(boxes)]
             modelled[:, np.isnan(modelled[~boxes]).all(0) & ~modelled[boxes].any(0)] = np.nan
-        for names, group in zip(self.correlated, self.groups, strict=True):
-            gaps = np.isnan(values[group])
-            if (partial := gaps.any(0) & ~gaps.all(0)).any():
-                raise DataError(
-                    f"Rows {listing(index[partial][:6].tolist())} have only some of the correlated columns "
-                    f"{listing(names)}. Make the whole group missing in those rows, fill them, or do not "
-                    "correlate these columns."
-                )
 
     def is_empty(self, values: np.ndarray) -> np.ndarray:
         """Which rows have every modelled cell missing."""
@@ -165,17 +148,18 @@ class Schema:
 
     def label(self, entry: Entry) -> tuple[Hashable, Level]:
         """The column's name, and the parameter's name or the level."""
-        column = self.columns[entry.column]
-        if entry.other < 0:
-            return column.name, entry.parameter if entry.at is None else f"{entry.parameter} at {as_level(entry.at)}"
-        if column.levels:
-            return column.name, column.levels[entry.other]
-        return column.name, f"{entry.parameter} with {self.columns[entry.other].name}"
+        column, words = self.columns[entry.column], entry.words or entry.quantity.name
+        if entry.cell:
+            names = " & ".join(str(self.columns[position].name) for position, _ in entry.cell)
+            return names, f"{words} {' & '.join(str(self.columns[c].levels[level]) for c, level in entry.cell)}"
+        if entry.other:
+            other, level = self.columns[entry.other.column], entry.other.level
+            return column.name, f"{words} {other.name}" + ("" if level is None else f": {other.levels[level]}")
+        return column.name, words if entry.level is None else column.levels[entry.level]
 
     def to_frame(self) -> pd.DataFrame:
         """How each column was read."""
-        grouped = {name: f"correlated group {i + 1}" for i, group in enumerate(self.correlated) for name in group}
-        rows = [(c.name, c.type, "; ".join(filter(None, [grouped.get(c.name), c.detail]))) for c in self.columns]
+        rows = [(column.name, column.type, column.detail) for column in self.columns]
         rows += [describe("covariate", column) for column in self.covariates]
         rows += [describe(role, column) for role in ("frequencies", "weights") if (column := getattr(self, role))]
         return as_description(rows + [(name, "left out", reason) for name, reason in self.left_out])

@@ -1,6 +1,6 @@
 """Intervals and tests from estimates that are near normal."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,7 @@ from scipy.special import chdtrc, fdtrc, ndtr, ndtri
 
 from bayesmix.errors import DataError
 from bayesmix.families.arrays import Array
+from bayesmix.families.entries import Scale
 
 
 def _wilson(p: Array, half: Array) -> Array:
@@ -18,21 +19,21 @@ def _wilson(p: Array, half: Array) -> Array:
 
 
 _LIMITS = {
-    **dict.fromkeys(["proportion", "probability", "share"], _wilson),
-    **dict.fromkeys(["sd", "rate"], lambda x, half: x * np.exp(half / x)),
+    "probability": _wilson,
+    "log": lambda x, half: x * np.exp(half / x),
     "correlation": lambda r, half: np.tanh(np.arctanh(r) + half / (1 - r**2)),
 }
 
 
-def intervals(estimates: Array, errors: Array, kinds: list[str], level: float) -> dict[str, Array]:
+def intervals(estimates: Array, errors: Array, scales: Sequence[Scale], level: float) -> dict[str, Array]:
     """Wald intervals, in a form that keeps each bounded kind of estimate inside its bounds."""
     if not 0 < level < 1:
         raise DataError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
     half = ndtri((1 + level) / 2) * np.array([[-1.0], [1.0]]) * errors
     limits = estimates + half
     with np.errstate(all="ignore"):
-        for kind, bounded in _LIMITS.items():
-            limits = np.where(np.array(kinds) == kind, bounded(estimates, half), limits)
+        for scale, bounded in _LIMITS.items():
+            limits = np.where(np.array(scales) == scale, bounded(estimates, half), limits)
     return {"estimate": estimates, "se": errors, "lower": limits[0], "upper": limits[1]}
 
 
@@ -61,12 +62,14 @@ class Estimate:
         covariance = np.where(fixed[:, None] | fixed, np.nan, self.covariance)
         return Estimate(np.where(where, limits, self.value), covariance)
 
-    def table(self, index: pd.Index, kinds: list[str], level: float) -> pd.DataFrame:
+    def table(self, index: pd.Index, scales: Sequence[Scale], level: float) -> pd.DataFrame:
         errors = np.sqrt(np.maximum(self.covariance.diagonal(), 0))
-        return pd.DataFrame(intervals(self.value.ravel(), errors, kinds, level) | {"boundary": np.isnan(errors)}, index)
+        return pd.DataFrame(
+            intervals(self.value.ravel(), errors, scales, level) | {"boundary": np.isnan(errors)}, index
+        )
 
     def log_odds(self, index: pd.Index, level: float) -> pd.DataFrame:
-        table = self.table(index, ["log-odds"] * len(index), level)
+        table = self.table(index, ["plain"] * len(index), level)
         with np.errstate(over="ignore"):
             odds_ratio, lower, upper = np.exp(table[["estimate", "lower", "upper"]].to_numpy().T)
         p_value, boundary = 2 * ndtr(-np.abs(table["estimate"] / table["se"])), table.pop("boundary")

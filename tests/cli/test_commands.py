@@ -48,7 +48,7 @@ def test_every_keyword_of_select_is_an_option():
 
     from bayesmix.cli.selecting import select
 
-    assert signature(bm.select).parameters.keys() - signature(select).parameters.keys() == {"data"}
+    assert signature(bm.select).parameters.keys() - signature(select).parameters.keys() <= {"data", "direct_effects", "transforms", "noise", "common", "structure"}
 
 
 def test_select_and_predict(run, survey, selection, tmp_path):
@@ -184,7 +184,7 @@ def test_one_k_is_not_called_a_choice(run, survey, tmp_path):
 def test_an_output_that_cannot_be_written_is_found_first(run, survey, tmp_path, monkeypatch, locked):
     run("select", "survey.csv", "--k", "2", "--out", "out")
     (tmp_path / "out" / locked).chmod(0o555)
-    monkeypatch.setattr("bayesmix.fitting.estimation.prepare", lambda *_, **__: pytest.fail("The fit began."))
+    monkeypatch.setattr("bayesmix.fitting.estimation.specify", lambda *_, **__: pytest.fail("The fit began."))
     code, _, error = run("select", "survey.csv", "--out", "out")
     assert (code, "read-only" in error) == (2, True)
 

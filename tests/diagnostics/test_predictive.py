@@ -8,7 +8,7 @@ from bayesmix.diagnostics.discrepancies import association
 
 def test_dependence_in_one_cluster_is_the_textbook_statistic(table):
     fit = bm.fit(table, 1)
-    left = association(fit, fit.table.values, np.ones((1, 300)))
+    left = association(fit, fit.density, fit.table.values, np.ones((1, 300)))
     found, counts = left.chi_squared(), stats.contingency.crosstab(table["c1"], table["c2"]).count
     assert left.deviance(300)[2, 3] == pytest.approx(stats.chi2_contingency(counts, lambda_=0).statistic)
     assert found[0, 1] == pytest.approx(300 * stats.pearsonr(table["x1"], table["x2"]).statistic ** 2)

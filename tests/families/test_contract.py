@@ -1,203 +1,231 @@
-"""What every family must do. A new one joins by an entry in STRUCTURES."""
+"""What every column type and structure must do, alone and together. A new one joins by an entry in MODELS."""
 
-from dataclasses import replace
+import runpy
+import warnings
+from pathlib import Path
 
 import jax
 import numpy as np
+import numpyro
+import pandas as pd
 import pytest
-from jax.flatten_util import ravel_pytree
-from numpyro.infer.util import log_density
 from scipy import stats
 
 import bayesmix as bm
-from bayesmix.families.base import Variates
-from bayesmix.inference.mcmc.variates import gamma
-from bayesmix.model.mixture import as_sites
+from bayesmix.families import FAMILIES
+from bayesmix.inference.derivatives import free_entries
+from bayesmix.model.mixture import reorder
 
-STRUCTURES = {
-    "normal": {"n_normal": 2},
-    "equal": {"n_normal": 2, "variance": "equal"},
-    "categorical": {"n_categorical": 3},
-    "poisson": {"n_poisson": 2},
-    "hurdle": {"n_hurdle": 2},
-    "correlated": {"n_grouped": 3},
-    "correlated and equal": {"n_grouped": 2, "variance": "equal"},
-}
+TOY = runpy.run_path(Path(__file__).with_name("toy.py"))
+N = 500
 ACTIVE = np.ones(2, bool)
 
-
-@pytest.fixture(params=STRUCTURES)
-def case(request):
-    """A family, its parameters, and rows drawn from it with their true statistics."""
-    rng = np.random.default_rng(1)
-    population = bm.study.population(rng, k=2, separation=0.4, **STRUCTURES[request.param])
-    (family,) = population.mixture.families
-    values, clusters = population.draw(20_000, rng)
-    return family, population.theta[family.name], values, clusters, np.eye(2)[:, clusters] @ family.features(values).T
-
-
-def by_scipy(family, parameters, values, cluster):
-    own = {
-        (e.column, e.parameter, e.other): x
-        for e, x in zip(family.entries(), family.profile(parameters)[cluster], strict=True)
-    }
-    if family.name.startswith("correlated"):
-        mean, sd = (np.array([own[column, name, -1] for column in family.columns]) for name in ("mean", "sd"))
-        correlation = np.eye(len(sd))
-        for (a, name, b), value in own.items():
-            if name == "correlation":
-                correlation[a, b] = correlation[b, a] = value
-        return stats.multivariate_normal(mean, correlation * np.outer(sd, sd)).logpdf(values.T)
-    total = 0
-    for column, x in enumerate(values):
-        if family.kind == "categorical":
-            total += np.log([own[column, "probability", int(level)] for level in x])
-        elif family.kind == "poisson":
-            total += stats.poisson.logpmf(x, own[column, "rate", -1])
-        else:
-            share = own.get((column, "share", -1), 0)
-            rest = (1 - share) * stats.norm.pdf(x, own[column, "mean", -1], own[column, "sd", -1])
-            total += np.log(np.where(x == 0, share, rest))
-    return total
+MODELS = {
+    "independent": {"columns": ["x", "c", "count", "spend"]},
+    "equal variances": {"columns": ["x", "y", "z", "spend"], "variance": "equal", "correlated": [["x", "y"]]},
+    "normal group": {"columns": ["x", "y", "z", "c"], "correlated": [["x", "y", "z"]]},
+    "categorical group": {"columns": ["x", "a", "b", "c"], "correlated": [["a", "b", "c"]]},
+    "log-linear": {"columns": ["x", "a", "b", "c"], "direct_effects": [("a", "b"), ("b", "c"), ("c", "a")]},
+    "regressions": {"columns": ["x", "y", "z", "a"], "direct_effects": [("x", "y"), ("y", "z"), ("z", "a")]},
+    "named transforms": {"columns": ["x", "income", "spend"], "transforms": {"income": "log", "spend": "sqrt"}},
+    "learned transform": {"columns": ["x", "income"], "transforms": {"income": "learned"}},
+    "noise": {"columns": ["wild", "z", "c", "count", "spend"], "noise": True},
+    "common": {"columns": ["x", "y", "z", "a", "count"], "common": ["y", "z", "a", "count"], "correlated": ["y", "z"]},
+    "a toy family": {"columns": ["wild", "z", "c"], "types": {"wild": "student", "z": "student"}, "common": ["z"]},
+    "all together": {
+        "columns": ["wild", "y", "z", "income", "a", "b", "count"],
+        "correlated": [["y", "z"]],
+        "direct_effects": [("a", "z"), ("a", "b"), ("y", "income")],
+        "transforms": {"income": "learned", "z": "asinh"},
+        "common": ["a"],
+        "noise": True,
+        "covariates": ["age"],
+    },
+}
 
 
-def test_density_is_scipys(case):
-    family, parameters, values, *_ = case
-    values = values[:, :50]
-    ours = family.natural(parameters) @ family.features(values) + family.constant(values)
-    np.testing.assert_allclose(ours, [by_scipy(family, parameters, values, cluster) for cluster in range(2)])
+@pytest.fixture(scope="module", autouse=True)
+def _toy_type():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(FAMILIES, "student", TOY["Student"])  # the one line that a new type needs
+        yield
 
 
-def test_missing_cells_count_for_nothing(case):
-    family, _, values, *_ = case
-    gaps = np.full((len(values), 3), np.nan)
-    assert not family.features(gaps).any()
-    assert not family.constant(gaps).any()
-
-
-def test_mode_recovers_the_parameters_and_maximises(case):
-    family, parameters, _, _, statistics = case
-    mode = family.m_step(statistics, {}, None, ACTIVE)
-    np.testing.assert_allclose(family.profile(mode), family.profile(parameters), atol=0.1)
-    flat, unflatten = ravel_pytree(jax.tree.map(np.ones_like, mode))
-    for seed in range(10):
-        noise = unflatten(np.random.default_rng(seed).normal(0, 1e-3, len(flat)).astype(flat.dtype))
-        nearby = family.constrain(jax.tree.map(lambda x, e: x * (1 + np.asarray(e, float)), mode, noise))
-        assert (family.natural(nearby) * statistics).sum() < (family.natural(mode) * statistics).sum()
-
-
-def test_free_entries_number_the_parameters(case):
-    family, _, _, _, statistics = case
-    free = family.free(family.m_step(statistics, {}, None, ACTIVE), statistics)
-    assert sum(mask.sum() for mask in free.values()) == family.n_parameters(2)
-
-
-def with_floor(family):
-    """A floor high enough that the bound on the spread is often met."""
-    if hasattr(family, "rest"):
-        return replace(family, rest=with_floor(family.rest))
-    return replace(family, floor=family.floor + 0.5) if hasattr(family, "floor") else family
-
-
-def prior_draws(family, count):
-    import numpyro
-
-    def one(key):
-        return numpyro.handlers.seed(lambda: family.declare(numpyro.sample, bm.Prior(), ACTIVE), key)()
-
-    return jax.device_get(jax.jit(jax.vmap(one))(jax.random.split(jax.random.key(0), count)))
-
-
-def geweke(family, draw, sweeps=300):
-    """The least Bonferroni-adjusted p-value of Geweke's test of a Gibbs step.
-
-    Parameters from NumPyro's prior and rows given them are draws from the joint distribution. So are those rows
-    with the parameters that the step reaches. It starts from the parameters of other rows, so it has to move.
-    """
-    rng, clusters, count = np.random.default_rng(0), np.array([0, 0, 0, 1, 1]), 3000
-    with jax.enable_x64(True):
-        true = prior_draws(family, count)
-        rows = [family.simulate({n: a[i] for n, a in true.items()}, clusters, rng).astype(float) for i in range(count)]
-        statistics = np.array([np.eye(2)[:, clusters] @ family.features(values).T for values in rows])
-
-        def step(sweep, parameters):
-            key, active = jax.random.key(sweep + 1), np.ones((count, 2), bool)
-            shapes, unflatten = ravel_pytree(family.gamma_shapes(statistics, bm.Prior(), active))
-            normals = jax.random.normal(jax.random.fold_in(key, 99), statistics.shape)
-            noise = Variates(unflatten(gamma(key, shapes)), normals)
-            return draw(jax.numpy.asarray(statistics), parameters, bm.Prior(), jax.numpy.asarray(active), noise)
-
-        others = jax.tree.map(lambda array: np.roll(array, 1, 0), true)
-        reached = jax.device_get(jax.lax.fori_loop(0, sweeps, step, others))
-
-    def summaries(parameters):
-        entries = [np.asarray(array).reshape(count, -1) for _, array in sorted(parameters.items())]
-        return np.column_stack([*entries, (family.natural(parameters) * statistics).sum((1, 2))]).T
-
-    p_values = [stats.ks_2samp(a, b).pvalue for a, b in zip(summaries(true), summaries(reached), strict=True)]
-    return min(p_values) * len(p_values)
-
-
-def test_gibbs_step_reaches_the_joint_distribution(case):
-    family = with_floor(case[0])
-    assert geweke(family, family.draw) > 0.01
-
-
-@pytest.mark.parametrize("case", ["normal"], indirect=True)
-@pytest.mark.parametrize("fault", ["returns its input", "keeps the hyperparameters", "counts each row twice"])
-def test_gewekes_test_fails_a_wrong_step(case, fault):
-    family = with_floor(case[0])
-
-    def draw(statistics, previous, *rest):
-        if fault == "returns its input":
-            return previous
-        if fault == "keeps the hyperparameters":
-            return family.draw(statistics, previous, *rest) | {name: previous[name] for name in ("spread", "kappa")}
-        return family.draw(2 * statistics, previous, *rest)
-
-    assert geweke(family, draw) < 1e-6
-
-
-def test_evidence_is_the_likelihood_averaged_over_the_prior(case):
-    import numpyro
-
-    family, _, values, clusters, _ = case
-    statistics = np.eye(2)[:, clusters[:3]] @ family.features(values[:, :3]).T
-    with jax.enable_x64(True):
-        hyper = {
-            n: np.ones_like(a[0]) for n, a in prior_draws(with_floor(family), 1).items() if n in ("spread", "kappa")
+@pytest.fixture(scope="module")
+def data():
+    """Two clusters, with dependence of every kind, a skewed column, outliers and a tenth of the cells missing."""
+    rng = np.random.default_rng(11)
+    second, e = rng.random(N) < 0.35, rng.standard_normal((7, N))
+    a = rng.random(N) < 0.5
+    x = 4 * second + e[0]
+    y = 3 * second + 0.5 * x + e[1]
+    table = pd.DataFrame(
+        {
+            "x": x,
+            "y": y,
+            "z": 10 + 2 * second + 0.5 * y + a + e[2],
+            "income": np.exp(3 + second + 0.7 * e[3]),
+            "wild": np.where(rng.random(N) < 0.06, rng.uniform(-15, 20, N), x),
+            "spend": np.where(rng.random(N) < 0.4, 0, (6 + 3 * second + e[4]) ** 2),
+            "count": rng.poisson(2 + 3 * second),
+            "a": np.where(a, "yes", "no"),
+            "b": np.digitize(a + second + e[5], [0.3, 1.2]),
+            "c": np.where(rng.random(N) < 0.3 + 0.4 * second, "high", "low"),
         }
-        given = numpyro.handlers.substitute(lambda: family.declare(numpyro.sample, bm.Prior(), ACTIVE), hyper)
-        draws = jax.jit(jax.vmap(lambda key: numpyro.handlers.seed(given, key)()))(
-            jax.random.split(jax.random.key(1), 50_000)
-        )
-        evidence = float(family.log_evidence(jax.numpy.asarray(statistics), hyper, bm.Prior()))
-    ratios = np.exp((family.natural(jax.device_get(draws)) * statistics).sum((1, 2)) - evidence)
-    assert stats.sem(ratios) < 0.1
-    assert abs(ratios.mean() - 1) < 4 * stats.sem(ratios)
+    )
+    return table.mask(rng.random(table.shape) < 0.1).assign(age=40 + 5 * second + 8 * e[6], outcome=second + e[6] / 2)
 
 
-def test_every_family_together_through_every_interface(tmp_path):
-    rng = np.random.default_rng(3)
-    kinds = {"n_normal": 1, "n_categorical": 1, "n_poisson": 1, "n_hurdle": 1, "n_grouped": 2}
-    data = bm.study.generate(rng, n=600, k=2, separation=0.9, **kinds)
-    data.loc[::7, ["x1", "p1", "g1", "g2"]] = data.loc[::5, ["h1", "c1"]] = np.nan
-    fit = bm.fit(data, 2, types={"p1": "poisson", "h1": "hurdle"}, correlated=[["g1", "g2"]], prior=bm.Prior())
-    assert fit.n_parameters == 1 + 2 * (2 + 4 + 1 + 3 + 5)
+def options_of(name):
+    options = MODELS[name]
+    return options | {"types": {"count": "poisson"} | options.get("types", {})}
+
+
+@pytest.fixture(scope="module", params=MODELS)
+def options(request):
+    return options_of(request.param)
+
+
+@pytest.fixture(scope="module")
+def selection(data, options):
+    return bm.select(data, [2], starts=6, tol=1e-9, **options)
+
+
+@pytest.fixture(scope="module")
+def fit(selection):
+    return selection.best
+
+
+def test_numpyros_log_likelihood_is_ems(fit):
+    """So is that of EM's kernel, which takes other paths through the rows than the host does."""
+    values, weights = fit.rows().distinct
+    assert fit.optimum.objective + fit.mixture.bent(fit.theta).constant(values) @ weights == pytest.approx(
+        fit.log_likelihood, abs=1e-6
+    )
     with jax.enable_x64(True):
-        site = log_density(bm.numpyro_model(fit), (), {}, as_sites(fit.theta))[1]["rows"]
-        assert float(site["fn"].log_prob(site["value"]).sum()) == pytest.approx(fit.log_likelihood)
+        model = numpyro.handlers.substitute(numpyro.handlers.seed(bm.numpyro_model(fit), 0), fit.sites)
+        sites = numpyro.handlers.trace(model).get_trace()
+        assert float(sites["rows"]["fn"].log_prob(sites["rows"]["value"]).sum()) == pytest.approx(fit.log_likelihood)
+        np.testing.assert_allclose(sites["profiles"]["value"], fit.profiles)
+    assert {site: sites[site]["fn"].shape() for site in fit.sites} == {s: a.shape for s, a in fit.sites.items()}
 
-    posterior = bm.sample(fit)["posterior"]
-    for variable, dimension, label, row in [
-        ("rate", "rate_feature", "p1", ("p1", "rate")),
-        ("share", "share_feature", "h1", ("h1", "share at 0")),
-        ("correlation", "correlation_feature", "g1: correlation with g2", ("g1", "correlation with g2")),
-    ]:
-        draws = posterior[variable].sel({dimension: label})
-        estimate = fit.profiles.T[row].to_numpy()
-        assert (abs(draws.mean(("chain", "draw")) - estimate) < draws.std(("chain", "draw"))).all()
 
+def test_no_nearby_parameters_fit_better(fit):
+    (values, weights), rng = fit.rows().distinct, np.random.default_rng(0)
+    for _ in range(10):
+        direction = jax.tree.map(lambda array: rng.normal(0, 1e-3, array.shape), fit.theta)
+        for sign in (1, -1):
+            moved = jax.tree.map(lambda array, step, sign=sign: array * (1 + sign * step), fit.theta, direction)
+            assert fit.mixture.posterior(fit.mixture.constrain(moved), values)[1] @ weights < fit.log_likelihood
+
+
+def test_free_entries_number_the_parameters(fit):
+    masks = free_entries(fit.mixture, fit.theta, fit.optimum.statistics)
+    assert sum(mask.sum() for mask in jax.tree.leaves(masks)) == fit.n_parameters
+
+
+def test_each_parameter_has_a_cluster_axis_first(fit):
+    values = fit.rows().values
+    swapped = fit.mixture.posterior(reorder(fit.theta, np.array([1, 0])), values)[0]
+    assert {len(array) for array in fit.sites.values()} <= {1, 2}
+    np.testing.assert_allclose(swapped[::-1], fit.density.responsibilities(values), atol=1e-12)
+
+
+def test_a_missing_cell_is_integrated_out(fit):
+    """The density of a row without a cell is the sum or the integral of its densities with it."""
+    values = fit.rows().values
+    row = values[:, ~np.isnan(values).any(0)][:, :1].copy()
+    for variable in fit.specification.variables:  # the gaps pile up, until the row is empty and has density 1
+        cells, spike = values[variable.position], variable.constants.get("spike")
+        if FAMILIES[variable.type].is_discrete:
+            grid = np.arange(variable.levels or 60.0)
+            widths = np.ones(len(grid))
+        else:
+            edges = np.nanmedian(cells) + np.sinh(np.linspace(-8, 8, 40_001))
+            edges = np.geomspace(1e-6, 1e5, 40_001) if variable.transform in ("log", "sqrt") else edges
+            grid, widths = (edges[1:] + edges[:-1]) / 2, np.diff(edges)
+            grid, widths = (grid, widths) if spike is None else (np.append(grid, spike), np.append(widths, 1))
+        filled = row.repeat(len(grid), 1)
+        filled[variable.position], row[variable.position] = grid, np.nan
+        in_clusters = np.exp(fit.mixture.log_joint(fit.theta, filled, ACTIVE)) @ widths
+        np.testing.assert_allclose(in_clusters, np.exp(fit.mixture.log_joint(fit.theta, row, ACTIVE))[:, 0], rtol=1e-4)
+    assert fit.density.log_likelihoods(row) == pytest.approx(0, abs=1e-12)
+
+
+def test_simulated_rows_have_the_profiles_and_the_density(fit):
+    rows = fit.simulate(100_000, cluster="cluster")
+    assert rows["cluster"].isna().mean() == pytest.approx(fit.noise_share, abs=0.003)
+    for entry, ((name, parameter), estimates) in zip(fit.entries, fit.profiles.iterrows(), strict=True):
+        if entry.quantity.name in ("mean", "sd", "rate", "centre", "probability"):
+            cells = rows[name].mask(rows[name] == 0) if name == "spend" else rows[name]
+            by_cluster = (cells if entry.level is None else cells == parameter).groupby(rows["cluster"])
+            found = by_cluster.std() if parameter == "sd" else by_cluster.mean()
+            assert (abs(found - estimates) < (12 if parameter == "sd" else 4.5) * by_cluster.sem()).all(), name
+    # Given a row, its true cluster has the probabilities that the density gives, so these errors average zero.
+    errors = rows["cluster"].eq(1).fillna(False).to_numpy(float) - fit.predict_proba(rows)[1]
+    assert stats.ttest_1samp(errors, 0).pvalue > 1e-3
+
+
+def test_imputed_cells_have_the_distribution_of_the_hidden_ones(fit):
+    rows = fit.simulate(20_000, seed=1, cluster="cluster").dropna(subset="cluster")
+    rows = rows[fit.predict(rows).notna()].drop(columns="cluster")
+    hidden = pd.DataFrame(np.random.default_rng(2).random(rows.shape) < 0.3, rows.index, rows.columns)
+    hidden[[column.name for column in fit.schema.covariates]] = False
+    truth, drawn, guessed = (
+        pd.DataFrame(fit.encode(table).T)
+        for table in (rows, fit.impute(rows.mask(hidden), draw=True), fit.impute(rows.mask(hidden)))
+    )
+    np.testing.assert_allclose(drawn.corr("spearman"), truth.corr("spearman"), atol=0.03)
+    for variable in fit.specification.variables:
+        true, draw, guess = (table[variable.position] for table in (truth, drawn, guessed))
+        assert stats.ks_2samp(true, draw, method="asymp").pvalue > 1e-3
+        if FAMILIES[variable.type].is_discrete:
+            assert (guess == true).mean() > (draw == true).mean() - 0.005
+        else:
+            assert stats.ttest_1samp(guess - true, 0).pvalue > 1e-3
+            assert ((guess - true) ** 2).mean() < 0.7 * ((draw - true) ** 2).mean()
+
+
+def test_a_saved_model_is_the_same_model(fit, data, tmp_path):
     fit.save(tmp_path / "model.json")
-    assert bm.load(tmp_path / "model.json").predict_proba(data).equals(fit.predict_proba())
-    assert not fit.impute().isna().any(axis=None)
+    loaded = bm.load(tmp_path / "model.json")
+    assert loaded.structure == fit.structure
+    assert loaded.predict_proba(data).equals(fit.predict_proba())
+    assert loaded.profiles.equals(fit.profiles)
+    assert loaded.simulate(5, data=data).equals(fit.simulate(5))
+    assert bm.classification(loaded, data=data).equals(bm.classification(fit))
+
+
+def test_the_structure_can_be_given_to_another_fit(fit, data, options):
+    described = {keyword: options[keyword] for keyword in ("columns", "types", "covariates") if keyword in options}
+    again = bm.fit(data[::-1], 2, starts=6, structure=fit.structure, **described)
+    assert (again.structure, again.n_parameters) == (fit.structure, fit.n_parameters)
+    assert again.log_likelihood == pytest.approx(fit.log_likelihood, abs=1e-3)
+
+
+def test_errors_plots_and_the_report(selection, fit, tmp_path):
+    errors = bm.standard_errors(fit)
+    assert ((errors["lower"] < errors["estimate"]) & (errors["estimate"] < errors["upper"])).all()
+    residuals = bm.residuals(fit, replicates=4, progress=False)
+    assert np.isfinite(residuals.table).all(axis=None)
+    steps = None if fit.schema.covariates else bm.three_step(fit, ["age"], ["outcome"])
+    bm.report.write(
+        bm.report.Analysis(selection, standard_errors=errors, residuals=residuals, three_step=steps), tmp_path
+    )
+    assert len(pd.read_csv(tmp_path / "profiles.csv")) == 1 + len(fit.profiles)
+    labels = [label.get_text() for label in bm.plot.profiles(fit).axes[0].get_yticklabels()]
+    assert {label.split(":")[0] for label in labels} == set(fit.schema.types)
+
+
+@pytest.mark.parametrize("name", ["named transforms", "common", "a toy family", "all together"])
+def test_the_posterior_agrees_with_the_standard_errors(data, name):
+    """By Gibbs where the model is conjugate, and otherwise by NUTS."""
+    fit = bm.fit(data, 2, starts=6, tol=1e-9, **options_of(name))
+    with warnings.catch_warnings(action="ignore"):  # that so short a run is short
+        posterior = bm.sample(fit, chains=1, draws=200, warmup=150)["posterior"]
+    assert posterior.attrs["sampler"] == ("gibbs" if name == "named transforms" else "nuts")
+    errors = bm.standard_errors(fit).reset_index()
+    for variable in {"mean", "centre"} & set(posterior):
+        draws, own = posterior[variable].stack(all=["chain", "draw"]), errors[errors["parameter"] == variable]
+        assert (abs(draws.mean("all").values.T.ravel() - own["estimate"]) < own["se"]).all()
+        np.testing.assert_allclose(draws.std("all").values.T.ravel(), own["se"], rtol=0.35)

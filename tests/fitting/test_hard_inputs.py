@@ -235,11 +235,6 @@ def test_limits_on_the_table():
         bm.fit(pd.DataFrame(index=range(50_000_001)), 2)
 
 
-def test_part_of_a_correlated_group_missing(table):
-    with pytest.raises(bm.DataError, match="Rows 4 have only some of the correlated columns 'x1', 'x2'"):
-        bm.fit(table.assign(x1=table["x1"].mask(table.index == 4)), 2, correlated=[["x1", "x2"]])
-
-
 def test_minimum_at_the_largest_k(table):
     assert noted(bm.select(table, range(1, 3)), "BIC", "largest K tried, 2", "range is too short")
 

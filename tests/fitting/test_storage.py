@@ -32,6 +32,7 @@ def test_saving_and_loading(table, tmp_path):
     ("model", "rows", "bic", "first_mean"),
     [
         ("format1/model.json", "format1/scored.csv", 7753.05785, 1.39377),
+        ("format2/model.json", "format1/scored.csv", 7753.05785, 1.39377),
         ("format1/weighted.json", "format1/weighted.csv", 6984.38778, 71.75311),
     ],
 )
@@ -49,7 +50,7 @@ def test_released_models_open_whole(tmp_path, model, rows, bic, first_mean):
     [
         (lambda text: text[:300], "damaged"),
         (lambda text: "[]", "not a bayesmix model"),
-        (lambda text: text.replace('"format": 2', '"format": 3'), "Upgrade"),
+        (lambda text: text.replace('"format": 3', '"format": 4'), "Upgrade"),
         (lambda text: text.replace('"normal"', '"Popen"'), "damaged"),
     ],
 )
@@ -61,7 +62,7 @@ def test_files_that_are_no_model(selection, tmp_path, damage, message):
 
 
 def block(model, kind):
-    return next(block for block in model["blocks"] if block["type"] == kind)
+    return next(block for block in model["blocks"] if block["name"].startswith(kind))
 
 
 EDITS = {
@@ -74,8 +75,12 @@ EDITS = {
     "a type changed": lambda model: model["columns"][2].update(type="normal"),
     "variances made equal": lambda model: model["structure"].update(variance="equal"),
     "a group dissolved": lambda model: model["structure"].update(correlated=[]),
+    "noise added": lambda model: model["structure"].update(noise=True),
+    "a transform added": lambda model: model["structure"].update(transforms=[["x1", "log"]]),
+    "a direct effect added": lambda model: model["structure"].update(direct_effects=[["c1", "x1"]]),
+    "a column made common": lambda model: model["structure"].update(common=["x1"]),
     "a negative variance": lambda model: block(model, "normal")["parameters"].update(precision=[[-1.0], [1.0]]),
-    "a negative scale": lambda model: block(model, "normal")["constants"].update(scale=[-1.0]),
+    "a negative scale": lambda model: model["constants"][0].update(scale=-1.0),
     "a cluster's mean removed": lambda model: block(model, "normal")["parameters"]["location"].pop(),
     "probabilities that add up to 5": lambda model: block(model, "categorical")["parameters"].update(
         probabilities=[[[1.0] * 5]] * 2

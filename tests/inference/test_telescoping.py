@@ -10,8 +10,8 @@ from scipy import stats
 from scipy.special import factorial, gammaln, logsumexp
 
 import bayesmix as bm
+from bayesmix.fitting.specifying import specify
 from bayesmix.inference.mcmc import telescoping
-from bayesmix.table.prepare import prepare
 
 DATA = pd.DataFrame({"x": [0.0, 0.4, 1.1, 6.0, 6.3, np.nan, 9.5], "c": list("aabbcca")})
 MAX_K = 4
@@ -27,7 +27,7 @@ def partitions(n):
 
 
 def exact_probabilities(prior):
-    normal = prepare(DATA, types={"x": "normal"}).mixture.families[0]
+    normal = specify(DATA, types={"x": "normal"})[1].mixture.families[0].units
     x, n = ((DATA["x"] - normal.centre[0]) / normal.scale[0]).to_numpy(), len(DATA)
     # The hyperparameters are integrated by the midpoint rule in their logarithms.
     midpoints = [

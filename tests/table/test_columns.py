@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bayesmix as bm
+from bayesmix.fitting.specifying import specify
 from bayesmix.table.prepare import prepare
 
 N = 120
@@ -107,8 +108,8 @@ def test_a_fractional_code_in_float32(values):
     ],
 )
 def test_an_option_that_matches_nothing_is_said(options, words):
-    assert noted(prepare(beside_x(SCORES), **options), words)
-    assert not prepare(beside_x(SCORES), missing=[5], levels={"v": [4]}, variance="equal").notes
+    assert noted(specify(beside_x(SCORES), **options)[0], words)
+    assert not specify(beside_x(SCORES), missing=[5], levels={"v": [4]}, variance="equal")[0].notes
 
 
 @pytest.mark.parametrize(
@@ -281,8 +282,8 @@ def test_one_type_for_every_column():
 def test_correlated_changes_no_type():
     data = beside_x(SCORES % 2)
     with pytest.raises(bm.DataError, match=r"'v' is categorical.*`types`"):
-        prepare(data, correlated=[["x", "v"]])
-    assert prepare(data, correlated=[["x", "v"]], types={"v": "normal"}).schema.types["v"] == "normal"
+        specify(data, correlated=[["x", "v"]])
+    assert specify(data, correlated=[["x", "v"]], types={"v": "normal"})[0].schema.types["v"] == "normal"
 
 
 def test_a_covariate_is_typed_as_a_modelled_column_and_shown():

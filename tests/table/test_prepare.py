@@ -86,7 +86,7 @@ def test_weights_follow_their_index():
 
 def test_covariates_that_repeat_one_another():
     with pytest.raises(bm.DataError, match="'a', 'b' repeat one another"):
-        prepare(pd.DataFrame({"x": np.sin(np.arange(N)), "a": AGES, "b": 2 * AGES}), covariates=["a", "b"])
+        bm.fit(pd.DataFrame({"x": np.sin(np.arange(N)), "a": AGES, "b": 2 * AGES}), 2, covariates=["a", "b"])
 
 
 @given(

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-FORMAT = 2
+FORMAT = 3
 
 type Value = str | int | float | bool
 type Name = Value | tuple[Value, ...] | None
@@ -41,14 +41,17 @@ class LeftOut(Entry):
 class Structure(Entry):
     variance: Annotated[str, Meta(pattern="^(varying|equal)$")]
     correlated: tuple[tuple[Name, ...], ...]
+    direct_effects: tuple[tuple[Name, Name], ...]
+    transforms: tuple[tuple[Name, str], ...]
+    noise: bool
+    common: tuple[Name, ...]
 
 
 class Block(Entry):
-    """The membership model, or columns of one type. Arrays follow the NumPyro sites in `docs/model.md`."""
+    """A part of the mixture. Its name and its arrays follow the NumPyro sites in `docs/model.md`."""
 
-    type: str
+    name: str
     columns: tuple[Name, ...]
-    constants: Arrays  # what was measured on the table, such as each column's centre and scale
     parameters: Arrays
     statistics: list[list[float]]  # each cluster's sums
 
@@ -84,7 +87,8 @@ class Model(Entry):
     declared: tuple[Column, ...]  # types and codes given for other columns; the name null stands for any
     left_out: tuple[LeftOut, ...]
     structure: Structure
-    membership: Block
+    constants: tuple[dict[str, float], ...]  # what was measured on each modelled column, such as its centre and scale
+    terms: Arrays  # the centre and scale of each of the covariates' terms
     blocks: tuple[Block, ...]
     summary: Summary
     search: Search

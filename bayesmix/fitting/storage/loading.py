@@ -1,7 +1,7 @@
 """`load`: a model file as a fit, if its parts agree with one another."""
 
 import json
-from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -10,24 +10,22 @@ import numpy as np
 from bayesmix.errors import DataError
 from bayesmix.families import FAMILIES
 from bayesmix.families.arrays import Parameters
-from bayesmix.families.base import Part
-from bayesmix.families.correlated import Correlated
 from bayesmix.families.prior import Prior
 from bayesmix.files import Location
 from bayesmix.fitting.criteria import Evidence
 from bayesmix.fitting.result import Fit
 from bayesmix.fitting.settings import Settings
+from bayesmix.fitting.specifying import variables_of
 from bayesmix.fitting.storage import layout
 from bayesmix.fitting.storage.migrations import MIGRATIONS
 from bayesmix.inference.em.search import Optimum
+from bayesmix.model.checks import check_structure
 from bayesmix.model.logit import Logit
-from bayesmix.model.membership import Proportions
-from bayesmix.model.mixture import Mixture
+from bayesmix.model.membership import Membership, Proportions
+from bayesmix.model.specification import Specification
+from bayesmix.model.structure import Structure
 from bayesmix.table.numbers import Notation
 from bayesmix.table.schema import Column, Schema
-
-_PARTS: dict[str, type[Part]] = {**FAMILIES, "correlated": Correlated, "proportions": Proportions, "logit": Logit}
-"""Everything that a mixture can be made of, by its name in a saved model."""
 
 
 def load(path: Location) -> Fit:
@@ -82,8 +80,6 @@ def _schema(model: layout.Model) -> Schema:
     schema = Schema(
         columns=tuple(map(_column, model.columns)),
         left_out=tuple((column.name, column.reason) for column in model.left_out),
-        variance=model.structure.variance,
-        correlated=model.structure.correlated,
         covariates=tuple(map(_column, model.covariates)),
         frequencies=_column(model.frequencies) if model.frequencies else None,
         weights=_column(model.weights) if model.weights else None,
@@ -93,49 +89,56 @@ def _schema(model: layout.Model) -> Schema:
         _require(column.type in FAMILIES, f"column {column.name!r} has an unknown type")
         _require(bool(column.levels) == (column.type == "categorical"), f"{column.name!r} has the wrong levels")
         _require(len(set(map(repr, column.levels))) == len(column.levels), f"{column.name!r} has a level twice")
-    in_blocks = Counter(name for block in model.blocks for name in block.columns)
-    _require(in_blocks == Counter(schema.types.keys()), "each column must be in one block")
     _require(len(schema.types) == len(schema.columns), "a column is listed twice")
-    _require(model.membership.columns == tuple(c.name for c in schema.covariates), "the covariates have changed")
-    groups = [set(block.columns) for block in model.blocks if block.type == "correlated"]
-    _require(groups == list(map(set, schema.correlated)), "the correlated groups have changed")
     return schema
 
 
-def _part(block: layout.Block, schema: Schema, number: int) -> Part:
-    positions = {column.name: position for position, column in enumerate(schema.stored)}
-    columns = np.array([positions[name] for name in block.columns], int)
-    levels = tuple(len(schema.stored[position].levels) for position in columns)
-    part = _PARTS[block.type].restore(columns, _arrays(block.constants), levels, schema.variance == "equal", number)
-    _require(
-        all(schema.types[name] == part.kind for name in block.columns if name in schema.types), "a type has changed"
+def _membership(model: layout.Model, schema: Schema) -> Membership:
+    columns = np.arange(len(schema.columns), schema.width)
+    if not schema.covariates:
+        return Proportions(columns)
+    centre, scale = (_arrays(model.terms)[name].reshape(len(schema.terms) - 1) for name in ("centre", "scale"))
+    return Logit(columns, centre, scale, tuple(len(column.levels) for column in schema.covariates))
+
+
+def _specification(model: layout.Model, schema: Schema) -> Specification:
+    """The model that the file's columns and structure describe. Its blocks must be that model's parts."""
+    stored = model.structure
+    structure = Structure(
+        stored.variance, stored.correlated, stored.direct_effects, dict(stored.transforms), stored.noise, stored.common
     )
-    return part
+    check_structure(structure, schema.types)
+    _require(np.isfinite([x for own in model.constants for x in own.values()]).all(), "a number is not finite")
+    measured = zip(variables_of(schema, structure), model.constants, strict=True)
+    variables = tuple(replace(variable, constants=constants) for variable, constants in measured)
+    specification = Specification(variables, structure, _membership(model, schema))
+    parts = {part.name: tuple(schema.stored[j].name for j in part.columns) for part in specification.mixture.parts}
+    _require(parts == {block.name: block.columns for block in model.blocks}, "the columns or their levels have changed")
+    return specification
 
 
 def _check_parameters(fit: Fit) -> None:
     """The parameters must be valid, and shaped as an M-step on the stored statistics would shape them."""
     mixture, active, theta = fit.mixture, np.ones(fit.k, bool), fit.theta
     _require(fit.optimum.statistics.shape == (fit.k, mixture.width), "the columns or their levels have changed")
-    expected = mixture.m_step(fit.optimum.statistics, {}, fit.settings.prior, active, (None, None))
+    expected = mixture.m_step(fit.optimum.statistics, {}, fit.settings.prior, active)
     for part in mixture.parts:
         own = theta[part.name]
         shapes = [{name: array.shape for name, array in arrays.items()} for arrays in (own, expected[part.name])]
         _require(shapes[0] == shapes[1], f"the parameters of {part.name} have the wrong shapes")
         valid = part.constrain(own)
         _require(all(np.allclose(own[name], valid[name]) for name in own), f"the parameters of {part.name} are invalid")
-    trial = mixture.log_likelihoods(theta, np.zeros((fit.schema.width, 1)))
+    trial = fit.density.log_likelihoods(np.full((fit.schema.width, 1), np.nan))
     _require(not np.isnan(trial).any() and np.isfinite(mixture.profile(theta)).all(), "its parameters are invalid")
 
 
 def _fit(model: layout.Model) -> Fit:
     schema, summary, search = _schema(model), model.summary, model.search
-    blocks = (model.membership, *model.blocks)
-    membership, *families = parts = [_part(block, schema, number) for number, block in enumerate(blocks)]
-    mixture = Mixture(membership, tuple(families))  # type: ignore[arg-type]
+    specification, blocks = _specification(model, schema), {block.name: block for block in model.blocks}
+    mixture = specification.mixture
     optimum = Optimum(
-        theta={part.name: _arrays(block.parameters) for part, block in zip(parts, blocks, strict=True)},
-        statistics=np.concatenate([block.statistics for block in blocks], 1),
+        theta={part.name: _arrays(blocks[part.name].parameters) for part in mixture.parts},
+        statistics=np.concatenate([blocks[part.name].statistics for part in mixture.parts], 1),
         objective=search.objective,
         converged=search.converged,
         starts=search.starts_run,
@@ -155,7 +158,13 @@ def _fit(model: layout.Model) -> Fit:
         infinite[cluster, term] = True
     prior = None if search.prior is None else Prior(**search.prior).checked()
     fit = Fit(
-        schema, mixture, optimum, evidence, Settings(prior, search.starts, search.tol, search.seed), None, infinite
+        schema,
+        specification,
+        optimum,
+        evidence,
+        Settings(prior, search.starts, search.tol, search.seed),
+        None,
+        infinite,
     )
     _check_parameters(fit)
     return fit

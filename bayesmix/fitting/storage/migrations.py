@@ -82,5 +82,35 @@ def _from_format_1(stored: Json) -> Json:
     }
 
 
-MIGRATIONS: dict[int, Callable[[Json], Json]] = {1: _from_format_1}
+def _named_block(block: Json, number: int, columns: list[Json]) -> Json:
+    """Format 3 names a block as its sites are named, and counts the rows that have each column of a group."""
+    name, statistics = block["type"], block["statistics"]
+    if number == 0:
+        name = "membership"
+    elif name == "categorical":
+        name += str(next(len(column["levels"]) for column in columns if column["name"] == block["columns"][0]))
+    elif name == "correlated":
+        name += str(number)
+        statistics = [sums[:1] * len(block["columns"]) + sums for sums in statistics]
+    return {"name": name, "columns": block["columns"], "parameters": block["parameters"], "statistics": statistics}
+
+
+def _from_format_2(stored: Json) -> Json:
+    """Format 3 has more structures, and keeps constants by column, since the blocks follow from the structure."""
+    columns, blocks = stored["columns"], [stored["membership"], *stored["blocks"]]
+    constants = {
+        repr(column): {name: values[index] for name, values in block["constants"].items()}
+        for block in stored["blocks"]
+        for index, column in enumerate(block["columns"])
+    }
+    return {name: value for name, value in stored.items() if name != "membership"} | {
+        "format": 3,
+        "structure": stored["structure"] | {"direct_effects": [], "transforms": [], "noise": False, "common": []},
+        "constants": [constants[repr(column["name"])] for column in columns],
+        "terms": stored["membership"]["constants"],
+        "blocks": [_named_block(block, number, columns) for number, block in enumerate(blocks)],
+    }
+
+
+MIGRATIONS: dict[int, Callable[[Json], Json]] = {1: _from_format_1, 2: _from_format_2}
 """For each older format, the step to the next."""

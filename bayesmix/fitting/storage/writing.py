@@ -11,13 +11,15 @@ import numpy as np
 import bayesmix
 from bayesmix.errors import DataError
 from bayesmix.families.arrays import Array, Parameters
-from bayesmix.families.base import Part
 from bayesmix.files import Location, write_text
 from bayesmix.fitting.criteria import Evidence
 from bayesmix.fitting.settings import Settings
 from bayesmix.fitting.storage import layout
 from bayesmix.inference.em.search import Optimum
+from bayesmix.model.logit import Logit
 from bayesmix.model.mixture import Mixture
+from bayesmix.model.specification import Specification
+from bayesmix.model.structure import Structure
 from bayesmix.table.schema import Column, Schema
 
 
@@ -43,29 +45,44 @@ def _column(column: Column) -> layout.Column:
     )
 
 
-def _block(part: Part, schema: Schema, parameters: Parameters, statistics: Array) -> layout.Block:
-    return layout.Block(
-        type=part.stored_as,
-        columns=tuple(_name(schema.stored[position].name) for position in part.columns),
-        constants={name: array.tolist() for name, array in part.constants().items()},
-        parameters={name: array.tolist() for name, array in parameters.items()},
-        statistics=statistics.tolist(),
+def _lists(arrays: Parameters) -> layout.Arrays:
+    return {name: array.tolist() for name, array in arrays.items()}
+
+
+def _structure(structure: Structure) -> layout.Structure:
+    return layout.Structure(
+        variance=structure.variance,
+        correlated=_name(structure.correlated),
+        direct_effects=_name(structure.direct_effects),
+        transforms=_name(tuple(structure.transforms.items())),
+        noise=structure.noise,
+        common=_name(structure.common),
+    )
+
+
+def _blocks(schema: Schema, mixture: Mixture, optimum: Optimum) -> tuple[layout.Block, ...]:
+    statistics = mixture.split(optimum.statistics)
+    return tuple(
+        layout.Block(
+            name=part.name,
+            columns=tuple(_name(schema.stored[position].name) for position in part.columns),
+            parameters=_lists(optimum.theta[part.name]),
+            statistics=statistics[part.name].tolist(),
+        )
+        for part in mixture.parts
     )
 
 
 def save(
     path: Location,
     schema: Schema,
-    mixture: Mixture,
+    specification: Specification,
     optimum: Optimum,
     evidence: Evidence,
     settings: Settings,
     infinite: Array,
 ) -> None:
-    membership, *blocks = (
-        _block(part, schema, optimum.theta[part.name], statistics)
-        for part, statistics in zip(mixture.parts, mixture.split(optimum.statistics), strict=True)
-    )
+    logit = specification.membership
     model = layout.Model(
         what="bayesmix model",
         format=layout.FORMAT,
@@ -76,9 +93,10 @@ def save(
         weights=_column(schema.weights) if schema.weights else None,
         declared=tuple(map(_column, schema.declared)),
         left_out=tuple(layout.LeftOut(_name(name), reason) for name, reason in schema.left_out),
-        structure=layout.Structure(schema.variance, _name(schema.correlated)),
-        membership=membership,
-        blocks=tuple(blocks),
+        structure=_structure(specification.structure),
+        constants=tuple(dict(variable.constants) for variable in specification.variables),
+        terms=_lists({"centre": logit.centre, "scale": logit.scale} if isinstance(logit, Logit) else {}),
+        blocks=_blocks(schema, specification.mixture, optimum),
         summary=layout.Summary(
             n=evidence.n,
             log_likelihood=evidence.log_likelihood,

@@ -6,44 +6,72 @@ plain step gains less than the tolerance.
 """
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 
-from bayesmix.families.arrays import TINY, Array
+from bayesmix.families.arrays import (
+    TINY,
+    Active,
+    Array,
+    ByRow,
+    Natural,
+    Rows,
+    Statistics,
+    Values,
+)
 from bayesmix.families.prior import Prior
-from bayesmix.inference.blocks import Blocks, accumulate
+from bayesmix.inference.blocks import Blocks, Linear, accumulate, accumulate_apart
+from bayesmix.inference.runtime import on_accelerator
 from bayesmix.model.mixture import Mixture, Theta
 
 _LEAST_SHRINK = 0.2  # momentum may not take a statistic nearer to zero than this share of its plain value
 _MOST_ROUNDING = 1e-2  # the error in a row's log-density at which float32 is given up
 
 
+class Model(Linear, Protocol):
+    """What EM needs of a mixture, or of its packed form."""
+
+    def natural(self, theta: Theta, active: Active) -> Natural: ...
+
+    def log_normaliser(self, theta: Theta, values: Values, active: Active) -> ByRow: ...
+
+    def m_step(self, statistics: Statistics, previous: Theta, prior: Any, active: Active, rows: Rows) -> Theta: ...
+
+
 class Ascent(NamedTuple):
     """Where each of a batch of starts has got to."""
 
     theta: Theta
-    active: Array
-    statistics: Array
+    active: Active
+    statistics: Statistics
     objective: Array  # the log-likelihood without the families' constants, plus any log prior
     passes: Array
     converged: Array
     imprecise: Array  # float32 could not resolve this start
 
 
+class _Ending(NamedTuple):
+    finished: Array
+    converged: Array
+    imprecise: Array
+
+
 class _Slots(NamedTuple):
-    """The starts in progress. `plain`, `natural`, `gradient` and `objective` are from the last good pass."""
+    """The starts in progress. `good` and the four fields after it are from the last good pass."""
 
     job: Array
     theta: Theta
     point: Array  # the statistics whose mode is theta
+    good: Theta
     plain: Array
-    natural: Array
+    natural: Natural
     gradient: Array
     objective: Array
     age: Array  # steps since the momentum restarted: 0 at a start, 1 after a plain step
     passes: Array
+    ending: _Ending
 
 
 class Stop(NamedTuple):
@@ -58,28 +86,48 @@ def _where[T](condition: Array, chosen: T, other: T) -> T:
     return jax.tree.map(lambda a, b: jnp.where(condition.reshape(-1, *[1] * (a.ndim - 1)), a, b), chosen, other)
 
 
+def _linear_pass(
+    mixture: Model, blocks: Blocks, natural: Natural, active: Active, exact: Array
+) -> tuple[Statistics, Array]:
+    """In float32, where most of the time goes, it leaves out the last clusters if they are spare in every slot."""
+    k = active.shape[1]
+    fewer = 3 * k // 4
+
+    def over(clusters: int, dtype: Any, natural: Natural) -> tuple[Statistics, Array]:
+        statistics, log_total, _ = accumulate(mixture, blocks, natural[:, :clusters], dtype)
+        return jnp.pad(statistics, [(0, 0), (0, k - clusters), (0, 0)]), log_total
+
+    def rough(natural: Natural) -> tuple[Statistics, Array]:
+        if k <= 4 or on_accelerator():  # where tables are stacked, both branches would run
+            return over(k, jnp.float32, natural)
+        return jax.lax.cond(active[:, fewer:].any(), *(partial(over, n, jnp.float32) for n in (k, fewer)), natural)
+
+    return jax.lax.cond(exact, partial(over, k, jnp.float64), rough, natural)
+
+
 def _e_step(
-    mixture: Mixture, prior: Prior | None, blocks: Blocks, theta: Theta, active: Array, exact: Array
+    mixture: Model, prior: Prior | None, blocks: Blocks, theta: Theta, active: Active, exact: Array
 ) -> tuple[Array, Array, Array]:
     """The E-step: natural parameters, expected statistics and the objective."""
     natural = mixture.natural(theta, active)
-    in_precision = [partial(accumulate, mixture, blocks, dtype=dtype) for dtype in (jnp.float64, jnp.float32)]
-    statistics, objective, _ = jax.lax.cond(exact, *in_precision, natural)
+    statistics, objective = _linear_pass(mixture, blocks, natural, active, exact)
+    if isinstance(mixture, Mixture) and blocks.end is not None:
+        further, total = accumulate_apart(mixture, blocks, theta, active)
+        statistics, objective = statistics + further, objective + total
     values, weights = blocks.rows
-    normaliser = mixture.membership.log_normaliser(theta["membership"], values, active)
-    objective -= (normaliser * weights).sum(-1)
-    if prior is not None:
+    objective -= (mixture.log_normaliser(theta, values, active) * weights).sum(-1)
+    if isinstance(mixture, Mixture) and prior is not None:
         objective += jax.vmap(mixture.log_prior, (0, None, 0))(theta, prior, active)
     return natural, statistics, objective
 
 
-def _rounding(natural: Array, statistics: Array, exact: Array) -> tuple[Array, Array]:
+def _rounding(natural: Natural, statistics: Statistics, exact: Array) -> tuple[Array, Array]:
     """The rounding error in each cluster's part of the objective, and that for one of its rows."""
     rounding = jnp.where(exact, 2.0**-52, 2.0**-23) * jnp.abs(natural * statistics).sum(-1)
     return rounding, rounding / (statistics[..., 0] + TINY)
 
 
-def _gain(slots: _Slots, natural: Array, gradient: Array, objective: Array, exact: Array) -> tuple[Array, Array]:
+def _gain(slots: _Slots, natural: Natural, gradient: Array, objective: Array, exact: Array) -> tuple[Array, Array]:
     """What the last step gained, and the objective's slope along that step at its end.
 
     The statistics' change is the gradient in the natural parameters. The trapezoid rule on it gives a step's gain
@@ -96,10 +144,8 @@ def _extrapolate(plain: Array, last: Array, age: Array) -> Array:
     return jnp.where(point * plain <= _LEAST_SHRINK * plain**2, _LEAST_SHRINK * plain, point)
 
 
-def _step(
-    mixture: Mixture, prior: Prior | None, blocks: Blocks, stop: Stop, slots: _Slots, active: Array
-) -> tuple[_Slots, Ascent, Array]:
-    """One pass for every slot. Returns the next state, the point evaluated, and which slots are finished."""
+def _step(mixture: Model, prior: Prior | None, blocks: Blocks, stop: Stop, slots: _Slots, active: Active) -> _Slots:
+    """One pass for every slot. A slot that is finished has its result in the fields of the last good pass."""
     natural, statistics, objective = _e_step(mixture, prior, blocks, slots.theta, active, stop.exact)
     gradient, passes, had_momentum = statistics - slots.point, slots.passes + 1, slots.age > 1
     gain, slope = _gain(slots, natural, gradient, objective, stop.exact)
@@ -114,42 +160,46 @@ def _step(
     tol = jnp.maximum(stop.tol, jnp.where(stop.exact, rounding, rounding * per_row).sum(-1))
     converged = is_measured & (slots.age == 1) & (jnp.abs(gain) < tol)
     finished = converged | imprecise | (~fell & (passes >= stop.passes))
-    reached = Ascent(slots.theta, active, statistics, objective, passes, converged, imprecise)
 
     restart = fell | ~is_measured | (had_momentum & ((slope < 0) | (gain < tol * slots.age)))
     age = jnp.where(restart, 0, slots.age)
-    last_good = (slots.plain, slots.natural, slots.gradient, slots.objective)
-    plain, natural, gradient, objective = _where(fell, last_good, (statistics, natural, gradient, objective))
+    last_good = (slots.good, slots.plain, slots.natural, slots.gradient, slots.objective)
+    good, plain, natural, gradient, objective = _where(
+        fell, last_good, (slots.theta, statistics, natural, gradient, objective)
+    )
     point = _extrapolate(plain, slots.plain, age)
-    theta = mixture.m_step(point, slots.theta, prior, active, blocks.rows)
-    return _Slots(slots.job, theta, point, plain, natural, gradient, objective, age + 1, passes), reached, finished
+    theta = mixture.m_step(point, good, prior, active, blocks.rows)
+    ending = _Ending(finished, converged, imprecise)
+    return _Slots(slots.job, theta, point, good, plain, natural, gradient, objective, age + 1, passes, ending)
 
 
 def ascend(
-    mixture: Mixture, prior: Prior | None, blocks: Blocks, queue: Ascent, count: Array, stop: Stop, n_slots: int
+    mixture: Model, prior: Prior | None, blocks: Blocks, queue: Ascent, count: Array, stop: Stop, n_slots: int
 ) -> Ascent:
     """Run the first `count` starts of `queue`, refilling a slot as soon as its start is finished."""
     capacity = len(queue.active)
     blank, zero = jnp.zeros_like(queue.statistics[:n_slots]), jnp.zeros(n_slots, int)
     theta = jax.tree.map(lambda array: array[:n_slots], queue.theta)
-    slots = _Slots(jnp.arange(n_slots), theta, blank, blank, blank, blank, jnp.zeros(n_slots), zero, zero)
+    going = _Ending(*[jnp.zeros(n_slots, bool)] * 3)
+    slots = _Slots(jnp.arange(n_slots), theta, blank, theta, blank, blank, blank, jnp.zeros(n_slots), zero, zero, going)
 
-    def refill(slots: _Slots, results: Ascent, reached: Ascent, finished: Array) -> tuple[_Slots, Ascent]:
+    def refill(slots: _Slots, results: Ascent, active: Active, finished: Array) -> tuple[_Slots, Ascent]:
+        reached = Ascent(slots.good, active, slots.plain, slots.objective, slots.passes, *slots.ending[1:])
         target = jnp.where(finished, slots.job, capacity)
         results = jax.tree.map(lambda old, new: old.at[target].set(new, mode="drop"), results, reached)
         job = jnp.where(finished, slots.job.max() + finished.cumsum(), slots.job)
-        fresh = jax.tree.map(lambda array: array.at[job].get(mode="clip"), queue.theta)
+        fresh = jax.tree.map(lambda array: array[jnp.minimum(job, count - 1)], queue.theta)
         theta, age, passes = _where(finished, (fresh, zero, zero), (slots.theta, slots.age, slots.passes))
-        return slots._replace(job=job, theta=theta, age=age, passes=passes), results
+        return slots._replace(job=job, theta=theta, age=age, passes=passes, ending=going), results
 
     def until_one_finishes(state: tuple[_Slots, Ascent]) -> tuple[_Slots, Ascent]:
         slots, results = state
-        active, live = queue.active.at[slots.job].get(mode="clip"), slots.job < count
-        slots, reached, finished = jax.lax.while_loop(
-            lambda inner: live.any() & ~(inner[2] & live).any(),  # among stacked tables, one may have none left
-            lambda inner: _step(mixture, prior, blocks, stop, inner[0], active),
-            (slots, jax.tree.map(lambda array: jnp.zeros_like(array[:n_slots]), queue), jnp.zeros(n_slots, bool)),
+        active, live = queue.active[jnp.minimum(slots.job, count - 1)], slots.job < count
+        slots = jax.lax.while_loop(
+            lambda slots: live.any() & ~(slots.ending.finished & live).any(),  # a stacked table may have none left
+            lambda slots: _step(mixture, prior, blocks, stop, slots, active),
+            slots,
         )
-        return refill(slots, results, reached, finished & live)
+        return refill(slots, results, active, slots.ending.finished & live)
 
     return jax.lax.while_loop(lambda state: (state[0].job < count).any(), until_one_finishes, (slots, queue))[1]

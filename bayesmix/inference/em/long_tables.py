@@ -6,8 +6,9 @@ import numpy as np
 
 from bayesmix.inference.em import starts as seeds
 from bayesmix.inference.em.ascent import Stop
-from bayesmix.inference.em.queue import Request, Task, take
+from bayesmix.inference.em.queue import Task, take
 from bayesmix.inference.em.search import MOST_PASSES, Optimum, Search
+from bayesmix.model.density import Density
 
 _ROWS_OF_PASSES = 3e8  # what a K that no longer matters may cost
 _WORST_ROWS = 1000
@@ -26,10 +27,7 @@ def _extend(search: Search, pilot: dict[int, Optimum], wanted: Sequence[int]) ->
     finish = np.isin(list(pilot), [1, *matter])
     for chosen, limit in ((finish, MOST_PASSES), (~finish, passes // 6)):
         if chosen.any():
-            stop = Stop(search.tol, limit, True)
-            search.finished.append(
-                (yield Request(search.mixture, search.prior, search.blocks, take(rough, chosen), stop))
-            )
+            search.finished.append((yield from search.ascend(take(rough, chosen), Stop(search.tol, limit, True))))
 
 
 def _find_rare_clusters(search: Search, wanted: Sequence[int]) -> Task[set[int]]:
@@ -39,7 +37,7 @@ def _find_rare_clusters(search: Search, wanted: Sequence[int]) -> Task[set[int]]
         records = {k: search.best(k)[1] for k in search.ks}
         k = min(max(search.that_matter(search.ks, records, beyond=1)), max(wanted))
         below = search.optimum(k - 1, *search.best(k - 1)[::2])
-        surprise = search.mixture.log_likelihoods(below.theta, values)
+        surprise = Density(search.mixture, below.theta).log_likelihoods(values)
         worst = search.mixture.features(values[:, np.argpartition(surprise, _WORST_ROWS)[:_WORST_ROWS]]).T
         trials = yield from search.run_em(
             search.begin([seeds.on_dense_groups(below.statistics, worst, 4)]), search.tol, exact=False, passes=20

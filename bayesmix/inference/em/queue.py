@@ -12,15 +12,14 @@ import numpy as np
 from bayesmix.families.arrays import Array
 from bayesmix.families.prior import Prior
 from bayesmix.inference.blocks import Blocks
-from bayesmix.inference.em.ascent import Ascent, Stop, ascend
+from bayesmix.inference.em.ascent import Ascent, Model, Stop, ascend
 from bayesmix.inference.runtime import in_threads, kernel, on_accelerator, threads
-from bayesmix.model.mixture import Mixture
 
 
 class Request(NamedTuple):
     """Starts to be run on one table."""
 
-    mixture: Mixture
+    mixture: Model
     prior: Prior | None
     blocks: Blocks
     starts: Ascent
@@ -52,14 +51,17 @@ def _capacity(request: Request) -> int:
 
 
 def _divide(request: Request, least: int) -> list[Array]:
-    """Divide the starts among at `least` this many queues. A start's result does not depend on its queue."""
-    count = len(request.starts.active)
-    queues = max(least, ceil(count / _capacity(request)))
-    return [np.arange(first, count, queues) for first in range(queues)]
+    """Divide the starts among at `least` this many queues. A start's result does not depend on its queue.
+
+    Those with the most clusters go first: they take longest, and the rest then share narrower passes.
+    """
+    order = np.argsort(-request.starts.active.sum(1), kind="stable")
+    queues = max(least, ceil(len(order) / _capacity(request)))
+    return [order[first::queues] for first in range(queues)]
 
 
 def _arguments(request: Request, share: Array) -> tuple[Any, ...]:
-    queue = take(request.starts, np.resize(share, _capacity(request)))
+    queue = take(request.starts, np.pad(share, (0, _capacity(request) - len(share)), "edge"))
     return request.mixture, request.prior, request.blocks, queue, len(share)
 
 
@@ -69,10 +71,11 @@ def _collect(shares: Sequence[Array], results: Sequence[Ascent]) -> Ascent:
 
 
 def _serve(request: Request, one_of_many: bool) -> Ascent:
-    # More than 16 starts at a time fall out of cache. Idle slots cost time, so a few starts get a narrower
-    # kernel wherever the work is long enough to repay compiling it.
-    count, cores = len(request.starts.active), 1 if one_of_many else threads()
-    slots = 4 if count < 32 and (one_of_many or request.blocks.is_long) else 16
+    # Idle slots cost time, so a few starts get a narrower kernel wherever the work is long enough to repay compiling
+    # it. On a long table more slots share the making of each block's features, up to the 16 that stay in cache.
+    count, cores, is_long = len(request.starts.active), 1 if one_of_many else threads(), request.blocks.is_long
+    slots = 4 if count < 32 and (one_of_many or is_long) else 16 if is_long else 8
+    slots = slots if request.blocks.end is None else 1  # a mixture's own E-step gains nothing from a batch
     shares = _divide(request, min(cores, ceil(count / slots)))
     return _collect(
         shares, in_threads(lambda share: _ascend(*_arguments(request, share), request.stop, slots), shares, cores)
@@ -97,6 +100,16 @@ def _serve_stacked(requests: dict[int, Request]) -> dict[int, Ascent]:
         for position, (task, _) in enumerate(members):
             results[task].append(take(stacked, position))
     return {task: _collect(shares[task], results[task]) for task in requests}
+
+
+def run_alone[T](task: Task[T]) -> T:
+    """Run a search of a few starts on this thread."""
+    try:
+        request = next(task)
+        while True:
+            request = task.send(_serve(request, one_of_many=True))
+    except StopIteration as end:
+        return end.value
 
 
 def complete[T](tasks: Sequence[Task[T]], *, stacked: bool | None = None) -> list[T]:

@@ -7,7 +7,12 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from bayesmix.families.arrays import Array
+from bayesmix.families.arrays import (
+    Array,
+    Rows,
+    Statistics,
+    Values,
+)
 from bayesmix.families.prior import Prior
 from bayesmix.inference.blocks import LONG, Blocks, spare_width
 from bayesmix.inference.em import starts as seeds
@@ -22,7 +27,7 @@ _SAMPLE = 8192  # a long table is searched on this many rows first
 _ROUND = 16  # random starts for each open K in a round of the adaptive search
 _ROUNDS = 8
 _REPLICATES = 3
-_ROUGH_TOL = 0.01  # every start runs to this tolerance, and those within _ROUGH_MARGIN of the best go on
+ROUGH_TOL = 0.01  # every start runs to this tolerance, and those within _ROUGH_MARGIN of the best go on
 _ROUGH_MARGIN = 1.5
 
 
@@ -30,14 +35,14 @@ class Optimum(NamedTuple):
     """The best start at one K, with its clusters from largest to smallest."""
 
     theta: Theta
-    statistics: Array
+    statistics: Statistics
     objective: float
     converged: bool
     starts: int
     starts_at_best: int
 
 
-def subsample(values: Array, weights: Array, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
+def subsample(values: Values, weights: Array, size: int, rng: np.random.Generator) -> Rows:
     """A weighted sample that stands for the table, and keeps rare distant rows (Bachem et al., 2018)."""
     distance = np.zeros(len(weights))
     for column in values:
@@ -54,7 +59,7 @@ class Search:
     """The starts run so far on one table, for every K."""
 
     def __init__(
-        self, mixture: Mixture, prior: Prior | None, rows: tuple[Array, Array], ks: Sequence[int], tol: float, seed: int
+        self, mixture: Mixture, prior: Prior | None, rows: Rows, ks: Sequence[int], tol: float, seed: int
     ) -> None:
         self.mixture, self.prior, self.rows, self.ks, self.tol = mixture, prior, rows, sorted(ks), tol
         self.rng = np.random.default_rng(seed)
@@ -62,7 +67,7 @@ class Search:
         self.is_long = len(rows[1]) > LONG
         self.sample = subsample(*rows, _SAMPLE, self.rng) if self.is_long else rows
         self.features = mixture.features(self.sample[0]).T
-        self.blocks = Blocks.of(*rows)
+        self.blocks = Blocks.for_em(mixture, *rows)
         self.width = spare_width(max(ks))
         self.finished: list[Ascent] = []
         self.tried = dict.fromkeys(ks, 0)
@@ -73,21 +78,25 @@ class Search:
         statistics = np.zeros((len(ks), self.width, self.mixture.width))
         active = np.arange(self.width) < ks[:, None]
         statistics[active] = np.concatenate([group.reshape(-1, self.mixture.width) for group in groups])
-        statistics *= self.n / statistics[..., :1].sum(1, keepdims=True)
+        statistics = self.mixture.started(statistics * self.n / statistics[..., :1].sum(1, keepdims=True))
         for group in groups:
             self.tried[group.shape[1]] += len(group)
         theta = self.mixture.m_step(statistics, {}, self.prior, active, self.rows)
         no = np.zeros(len(ks), bool)
         return Ascent(theta, active, statistics, np.zeros(len(ks)), np.zeros(len(ks), int), no, no)
 
+    def ascend(self, starts: Ascent, stop: Stop) -> Task[Ascent]:
+        return (yield Request(self.mixture, self.prior, self.blocks, starts, stop))
+
     def run_em(self, starts: Ascent, tol: float, *, exact: bool, passes: int = MOST_PASSES) -> Task[Ascent]:
         """Run starts in float32, and go on in float64 with all if `exact`, or else with those that need it."""
-        request = Request(self.mixture, self.prior, self.blocks, starts, Stop(tol, passes, False))
-        rough = yield request
+        if not self.mixture.is_linear:  # float32 needs natural parameters to measure a step's gain
+            return (yield from self.ascend(starts, Stop(tol, passes, True)))
+        rough = yield from self.ascend(starts, Stop(tol, passes, False))
         again = rough.imprecise | exact
         if not again.any():
             return rough
-        fine = yield request._replace(starts=take(rough, again), stop=Stop(tol, passes, True))
+        fine = yield from self.ascend(take(rough, again), Stop(tol, passes, True))
         order = np.argsort(np.concatenate([np.flatnonzero(~again), np.flatnonzero(again)]))
         return take(join([take(rough, ~again), fine]), order)
 
@@ -123,9 +132,14 @@ class Search:
         """Run every start to the tolerance."""
         self.finished.append((yield from self.run_em(self.begin(groups), self.tol, exact=True)))
 
+    def rerun(self, statistics: Statistics) -> Task[Optimum]:
+        """The optimum that one start leads to, in a search of its K alone."""
+        yield from self.run([statistics[None]])
+        return (yield from self.optima())[len(statistics)]
+
     def race(self, groups: Sequence[Array], records: dict[int, float]) -> Task[None]:
         """Run starts roughly, and finish only those that may beat or match the record at their K."""
-        rough = yield from self.run_em(self.begin(groups), max(self.tol, _ROUGH_TOL), exact=False)
+        rough = yield from self.run_em(self.begin(groups), max(self.tol, ROUGH_TOL), exact=False)
         scores, ks = self.scores(rough), rough.active.sum(1)
         leaders = np.array([max(records.get(k, -np.inf), scores[ks == k].max()) for k in ks])
         if (promising := scores >= leaders - _ROUGH_MARGIN).any():

@@ -2,7 +2,11 @@
 
 import numpy as np
 
-from bayesmix.families.arrays import Array, choose
+from bayesmix.families.arrays import (
+    Array,
+    Statistics,
+    choose,
+)
 
 
 def toward(centre: Array, rows: Array, pull: float) -> Array:
@@ -39,7 +43,7 @@ def random_centres(features: Array, weights: Array, count: int, k: int, rng: np.
     return toward(centre, features[rows], pulls)  # type: ignore[arg-type]
 
 
-def splits(statistics: Array, features: Array, shares: Array, rng: np.random.Generator) -> Array:
+def splits(statistics: Statistics, features: Array, shares: Array, rng: np.random.Generator) -> Array:
     """Starts with one more cluster: each cluster in turn is cut in two, toward two of its own rows.
 
     `shares` (clusters, rows) is each row's weight in each cluster.
@@ -52,18 +56,18 @@ def splits(statistics: Array, features: Array, shares: Array, rng: np.random.Gen
     return starts
 
 
-def seeded_at(statistics: Array, row: Array, size: float = 1.0) -> Array:
+def seeded_at(statistics: Statistics, row: Array, size: float = 1.0) -> Array:
     """A start with one more cluster, a small one around the features of a row that is fitted badly."""
     average = statistics.sum(0) / statistics[:, 0].sum()
     return np.concatenate([statistics, size * toward(average, row, 0.9)[None]])[None]
 
 
-def removals(statistics: Array) -> Array:
+def removals(statistics: Statistics) -> Array:
     """Starts with one cluster fewer: each is left out in turn."""
     return np.array([np.delete(statistics, cluster, 0) for cluster in range(len(statistics))])
 
 
-def duplicated(statistics: Array, k: int) -> Array:
+def duplicated(statistics: Statistics, k: int) -> Array:
     """The same mixture written with `k` clusters, by halving the largest."""
     while len(statistics) < k:
         largest = statistics[:, 0].argmax()
@@ -72,7 +76,7 @@ def duplicated(statistics: Array, k: int) -> Array:
     return statistics[None]
 
 
-def on_dense_groups(statistics: Array, features: Array, count: int) -> Array:
+def on_dense_groups(statistics: Statistics, features: Array, count: int) -> Array:
     """Starts with one more cluster, on each of the densest groups among some badly fitted rows (rows, width)."""
     points = _spread_out(features, np.full(len(features), 1 / len(features)))
     lengths = (points**2).sum(1)

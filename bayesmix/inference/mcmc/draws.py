@@ -1,15 +1,24 @@
 """What is done with posterior draws as arrays: NUTS, relabelling, and the pointwise log-likelihood."""
 
 from collections.abc import Callable, Iterator
+from operator import itemgetter
 from typing import Any
 
 import jax
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from bayesmix.families.arrays import Array
+from bayesmix.families.arrays import (
+    Active,
+    Array,
+    ByClusterAndRow,
+    ByRow,
+    Statistics,
+    Values,
+)
 from bayesmix.inference.blocks import fixed_size_slices
 from bayesmix.inference.runtime import kernel
+from bayesmix.model.density import Density
 from bayesmix.model.mixture import Mixture, Theta, as_sites, reorder
 
 _ROWS = 256
@@ -29,26 +38,41 @@ def nuts_chain(model: Callable[..., Any], start: Theta, warmup: int, draws: int)
     return chain
 
 
-def relabel(mixture: Mixture, draws: Theta, active: Array, pivot: Array) -> Theta:
-    """Give each draw the cluster order of a fit, whose statistics are `pivot`, and drop the spare clusters.
+def _in_best_order(draws: Theta, matches: Callable[[Theta], Array]) -> Theta:
+    """The order that minimises the Kullback-Leibler divergence of a draw's responsibilities from a fit's.
 
-    The order minimises the Kullback-Leibler divergence of the draw's responsibilities from the fit's
-    (Stephens, 2000). That is an assignment problem in the statistics, and needs no pass over the rows.
+    That is an assignment problem (Stephens, 2000). For each of a chain's draws, `matches` gives the log-density of
+    each cluster of the fit under each cluster of the draw.
     """
+    chains = (jax.tree.map(itemgetter(chain), draws) for chain in range(len(jax.tree.leaves(draws)[0])))
+    orders = [[linear_sum_assignment(match, maximize=True)[1] for match in matches(chain)] for chain in chains]
+    return reorder(draws, np.array(orders))
 
-    def orders(chain: int) -> list[Array]:
-        natural = mixture.natural(jax.tree.map(lambda array: array[chain], draws), active)[:, : len(pivot)]
-        return [linear_sum_assignment(match, maximize=True)[1] for match in pivot @ natural.swapaxes(1, 2)]
 
-    return reorder(draws, np.array([orders(chain) for chain in range(len(jax.tree.leaves(draws)[0]))]))
+def relabel(mixture: Mixture, draws: Theta, active: Active, pivot: Statistics) -> Theta:
+    """Give each draw the cluster order of a fit, and drop the spare clusters. The fit's statistics are all it needs."""
+    return _in_best_order(draws, lambda chain: pivot @ mixture.natural(chain, active)[:, : len(pivot)].swapaxes(1, 2))
 
 
 @kernel()
-def _pointwise(mixture: Mixture, draws: Theta, active: Array, values: Array) -> Array:
+def _matches(mixture: Mixture, chain: Theta, values: Values, shares: ByClusterAndRow) -> Array:
+    active = np.ones(len(shares), bool)
+    return jax.lax.map(lambda theta: shares @ mixture.log_joint(theta, values, active).T, chain)
+
+
+def relabel_by_rows(pivot: Density, draws: Theta, values: Values, weights: ByRow) -> Theta:
+    """As `relabel`, for any model. A sample of the rows is enough to tell the clusters apart."""
+    rows = np.random.default_rng(0).permutation(len(weights))[: 4 * _ROWS]
+    shares = pivot.responsibilities(values[:, rows]) * weights[rows]
+    return _in_best_order(draws, lambda chain: _matches(pivot.mixture, chain, values[:, rows], shares))
+
+
+@kernel()
+def _pointwise(mixture: Mixture, draws: Theta, active: Active, values: Values) -> Array:
     return jax.lax.map(lambda theta: mixture.posterior(theta, values, active)[1], draws, batch_size=10)
 
 
-def pointwise(mixture: Mixture, draws: Theta, active: Array, values: Array) -> Iterator[Array]:
+def pointwise(mixture: Mixture, draws: Theta, active: Active, values: Values) -> Iterator[Array]:
     """Each row's log-likelihood under draws (draws, ...), as (draws, rows) for one block of rows at a time."""
     for rows, picked in fixed_size_slices(values.shape[1], _ROWS):
         yield _pointwise(mixture, draws, active, values[:, picked])[:, : rows.stop - rows.start]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from itertools import accumulate as running
 from math import ceil
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import jax
 import jax.numpy as jnp
@@ -12,8 +12,15 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 from numpyro.infer.mcmc import MCMCKernel
 
-from bayesmix.families.arrays import Array, normalise, pytree
-from bayesmix.families.base import Variates
+from bayesmix.families.arrays import (
+    Active,
+    Array,
+    Statistics,
+    Values,
+    normalise,
+    pytree,
+)
+from bayesmix.families.base import ConjugateFamily, Variates
 from bayesmix.families.prior import Prior
 from bayesmix.inference.blocks import Blocks, Pass, accumulate
 from bayesmix.inference.mcmc.variates import gamma
@@ -28,7 +35,7 @@ class State(NamedTuple):
     """A batch of chains. `filled` is the number of clusters that held rows in the last sweep."""
 
     theta: Theta
-    active: Array
+    active: Active
     filled: Array
     sweeps: Array
     rng_key: Array
@@ -44,7 +51,7 @@ class Gibbs(MCMCKernel):
     start: Array  # statistics (clusters, width), all zero for a spare cluster
 
     @classmethod
-    def on(cls, mixture: Mixture, prior: Prior, values: Array, start: Array) -> Self:
+    def on(cls, mixture: Mixture, prior: Prior, values: Values, start: Array) -> Self:
         return cls(mixture, prior, Blocks.of(values, np.ones(values.shape[1])), start)
 
     @property
@@ -54,10 +61,14 @@ class Gibbs(MCMCKernel):
     def postprocess_fn(self, model_args: Any, model_kwargs: Any) -> Callable[[Theta], dict[str, Array]]:
         return as_sites
 
-    def state_at(self, statistics: Array, rng_key: Array) -> State:
+    def by_family(self, statistics: Statistics) -> list[tuple[ConjugateFamily, Statistics]]:
+        blocks = self.mixture.split(statistics)
+        return [(cast(ConjugateFamily, family), blocks[family.name]) for family in self.mixture.families]
+
+    def state_at(self, statistics: Statistics, rng_key: Array) -> State:
         """Chains at the conditional mode given some statistics."""
         active = statistics[..., 0] > 0
-        theta = self.mixture.m_step(statistics, {}, self.prior, active, (None, None))
+        theta = self.mixture.m_step(statistics, {}, self.prior, active)
         return State(theta, active, active.sum(-1), np.int64(0), rng_key)
 
     def init(self, rng_key: Array, num_warmup: int, init_params: Any, model_args: Any, model_kwargs: Any) -> State:
@@ -84,17 +95,15 @@ class Gibbs(MCMCKernel):
         key = jax.random.wrap_key_data(jax.random.key_data(state.rng_key).reshape(-1)[:2], impl="philox4x32")
         for_rows, for_gammas, for_normals = jax.random.split(jax.random.fold_in(key, state.sweeps), 3)
         statistics, active, concentration = self.partition(state, for_rows)
-        sizes, *blocks = self.mixture.split(statistics)
-
-        families = list(zip(self.mixture.families, blocks, strict=True))
+        sizes, families = statistics[..., 0], self.by_family(statistics)
         shapes = [family.gamma_shapes(block, self.prior, active) for family, block in families]
-        flat, unflatten = ravel_pytree([sizes[..., 0] + concentration, *shapes])
+        flat, unflatten = ravel_pytree([sizes + concentration, *shapes])
         weights, *gammas = unflatten(gamma(for_gammas, flat))
-        normals = self.mixture.split(jax.random.normal(for_normals, statistics.shape, jnp.float32))[1:]
+        normals = [block for _, block in self.by_family(jax.random.normal(for_normals, statistics.shape, jnp.float32))]
         theta = {"membership": {"proportions": normalise(weights * active)}}
         for (family, block), variates in zip(families, map(Variates, gammas, normals), strict=True):
             theta[family.name] = family.draw(block, state.theta[family.name], self.prior, active, variates)
-        return State(theta, active, (sizes[..., 0] > 0).sum(-1), state.sweeps + 1, state.rng_key)
+        return State(theta, active, (sizes > 0).sum(-1), state.sweeps + 1, state.rng_key)
 
 
 def draw_labels(key: Array, odds: Array, total: Array, block: Array) -> Array:

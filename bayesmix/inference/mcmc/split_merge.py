@@ -11,7 +11,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bayesmix.families.arrays import Array
+from bayesmix.families.arrays import (
+    Array,
+    Statistics,
+)
 from bayesmix.inference.blocks import Blocks, Pass, accumulate
 from bayesmix.inference.em.starts import toward
 from bayesmix.model.mixture import Mixture
@@ -30,10 +33,10 @@ def _launch(mixture: Mixture, chosen: Blocks, whole: Array, uniforms: Array) -> 
     anchors = mixture.features(chosen.values[block.ravel(), :, row.ravel()].T).T.reshape(len(whole), 2, -1)
     both = np.ones((len(whole), 2), bool)
 
-    def natural(statistics: Array) -> Array:
-        return mixture.natural(mixture.m_step(statistics, {}, None, both, (None, None)), both)
+    def natural(statistics: Statistics) -> Array:
+        return mixture.natural(mixture.m_step(statistics, {}, None, both), both)
 
-    def step(_: int, statistics: Array) -> Array:
+    def step(_: int, statistics: Statistics) -> Array:
         # One average row on each side keeps every allocation possible.
         return average + accumulate(mixture, chosen, natural(statistics), jnp.float32).statistics
 

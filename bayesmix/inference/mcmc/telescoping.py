@@ -9,9 +9,14 @@ from typing import ClassVar
 
 import jax
 import numpy as np
-from scipy.special import betaln, gammaln
+from scipy.special import gammaln
 
-from bayesmix.families.arrays import Array, log_gamma_integral, pytree
+from bayesmix.families.arrays import (
+    Array,
+    Statistics,
+    log_gamma_integral,
+    pytree,
+)
 from bayesmix.inference.mcmc.gibbs import Gibbs, State
 from bayesmix.inference.mcmc.split_merge import split_or_merge
 from bayesmix.model.mixture import Theta
@@ -22,7 +27,9 @@ CONCENTRATION = 1.0
 
 def log_prior_of_k(k: Array) -> Array:
     """K - 1 is beta-negative-binomial(1, 4, 3), which has mean 1 and a long tail."""
-    return betaln(4 + 1, 3 + k - 1) - betaln(4, 3)
+    from scipy.stats import betanbinom
+
+    return betanbinom.logpmf(k - 1, 1, 4, 3)
 
 
 def conditional_of_k(n: int, max_k: int, width: int) -> Array:
@@ -60,11 +67,10 @@ class Telescoping(Gibbs):
         k = 1 + jax.random.categorical(for_k, self.conditional[count - 1])
         return statistics, filled | ((~filled).cumsum(-1) <= (k - count)[..., None]), CONCENTRATION
 
-    def log_posterior(self, theta: Theta, statistics: Array) -> Array:
+    def log_posterior(self, theta: Theta, statistics: Statistics) -> Array:
         """Of a partition, up to a constant, given the hyperparameters in `theta`."""
-        sizes, *blocks = self.mixture.split(statistics)
-        families = zip(self.mixture.families, blocks, strict=True)
+        sizes, families = statistics[..., 0], self.by_family(statistics)
         evidence = sum(family.log_evidence(block, theta[family.name], self.prior) for family, block in families)
-        arrangements = jax.nn.logsumexp(self.conditional, 1)[(sizes[..., 0] > 0).sum(-1) - 1]
-        rising = log_gamma_integral(sizes[..., 0] + CONCENTRATION) - gammaln(CONCENTRATION)
+        arrangements = jax.nn.logsumexp(self.conditional, 1)[(sizes > 0).sum(-1) - 1]
+        rising = log_gamma_integral(sizes + CONCENTRATION) - gammaln(CONCENTRATION)
         return evidence + arrangements + rising.sum(-1)

@@ -1,0 +1,145 @@
+"""Categorical columns with direct effects: a log-linear model whose associations are the same in every cluster."""
+
+from collections.abc import Sequence
+from itertools import combinations
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import qr
+
+from bayesmix.families.arrays import (
+    TINY,
+    Active,
+    Array,
+    Parameters,
+    Profile,
+    Statistics,
+    namespace,
+    normalise,
+    pytree,
+    side_by_side,
+    static,
+)
+from bayesmix.families.base import LEAST_COUNT, LEAST_ROWS, Site
+from bayesmix.families.cross_table import CrossTable
+from bayesmix.families.entries import Entry, Quantity
+from bayesmix.families.prior import Prior
+
+LOG_ODDS_RATIO = Quantity("log_odds_ratio")
+
+_CYCLES = 2  # of proportional fitting in one M-step, which the next carries on
+
+
+class Factor(NamedTuple):
+    """A table over some of the columns: one column, a correlated group, or the pair of a direct effect."""
+
+    members: tuple[int, ...]
+    shared: bool = False  # by the clusters
+    is_effect: bool = False
+
+
+@pytree
+class LogLinear(CrossTable):
+    """A cell's probability is in proportion to the product of its factors, each with a Dirichlet prior.
+
+    The factors overlap in their margins, so they are not identified one by one. The cells' probabilities are.
+    """
+
+    factors: tuple[Factor, ...] = static()
+
+    @property
+    def name(self) -> str:
+        return f"linked{self.number}"
+
+    @property
+    def named(self) -> dict[str, Factor]:
+        return {f"factor{number}": factor for number, factor in enumerate(self.factors, 1)}
+
+    @property
+    def groups(self) -> Sequence[Sequence[int]]:
+        return [factor.members for factor in self.factors if len(factor.members) > 1 and not factor.is_effect]
+
+    def n_parameters(self, k: int) -> int:
+        """Each set of columns within a factor is a term, which counts k times if a cluster's own factor has it."""
+        copies: dict[tuple[int, ...], int] = {}
+        for members, shared, _ in self.factors:
+            for size in range(1, len(members) + 1):
+                for term in combinations(sorted(members), size):
+                    copies[term] = max(copies.get(term, 1), 1 if shared else k)
+        return sum(count * prod(self.levels[member] - 1 for member in term) for term, count in copies.items())
+
+    def probabilities(self, parameters: Parameters) -> Array:
+        tables = (parameters[name][..., self.margin(f.members).argmax(1)] for name, f in self.named.items())
+        product = prod(tables, start=np.ones((1, self.n_cells)))
+        return product / product.sum(-1, keepdims=True)
+
+    def _total(self, factor: Factor, counts: Array) -> Array:
+        """Counts (..., clusters, cells), added up to a factor's table."""
+        total = counts @ self.margin(factor.members)
+        return total.sum(-2, keepdims=True) if factor.shared else total
+
+    def m_step(self, statistics: Statistics, previous: Parameters, prior: Prior | None, active: Active) -> Parameters:
+        """Iterative proportional fitting (Deming and Stephan, 1940), with the prior's counts added to both sides."""
+        xp, counts, extra = namespace(statistics), self.counts(statistics), prior.levels - 1 if prior else 0.0
+        rows = counts.sum(-1, keepdims=True) + TINY
+        observed = {name: self._total(factor, counts) + extra + TINY for name, factor in self.named.items()}
+        tables = {name: previous.get(name, normalise(xp.ones_like(total))) for name, total in observed.items()}
+        for name, factor in [*self.named.items()] * _CYCLES:
+            fitted = self._total(factor, rows * self.probabilities(tables))
+            scaled = observed[name] / (fitted / tables[name] + extra * fitted.shape[-1])
+            tables[name] = normalise(scaled / scaled.sum(-1, keepdims=True))
+        return tables
+
+    def declare(self, site: Site, prior: Prior, active: Active) -> Parameters:
+        from bayesmix.families.distributions import dist
+
+        shapes = {n: (1 if f.shared else len(active), self.margin(f.members).shape[1]) for n, f in self.named.items()}
+        return {name: site(name, dist.Dirichlet(prior.levels * np.ones(shape))) for name, shape in shapes.items()}
+
+    def free(self, parameters: Parameters, statistics: Statistics) -> Parameters:
+        """As many entries as the cells that are off the boundary can identify, chosen by a pivoted QR."""
+        counts, k = self.counts(statistics), len(statistics)
+        inside = np.broadcast_to(counts.sum(-1, keepdims=True) > LEAST_ROWS, counts.shape)
+        designs = []
+        for factor in self.factors:
+            margin = self.margin(factor.members)
+            inside = inside & (self._total(factor, counts) > LEAST_COUNT)[:, margin.argmax(1)]
+            designs.append(np.kron(np.ones((k, 1)) if factor.shared else np.eye(k), margin).reshape(*counts.shape, -1))
+        design = side_by_side([np.zeros((k, 1, 0)), *designs]) * inside[..., None]
+        design -= inside[..., None] * design.sum(1, keepdims=True) / np.maximum(inside.sum(1), 1)[:, None, None]
+        triangle, pivots = qr(design[inside], mode="r", pivoting=True)
+        chosen = np.isin(np.arange(design.shape[-1]), pivots[: (np.abs(triangle.diagonal()) > 1e-8).sum()])
+        masks = np.split(chosen, np.cumsum([own.shape[-1] for own in designs]))
+        return {name: mask.reshape(parameters[name].shape) for name, mask in zip(self.named, masks, strict=False)}
+
+    def constrain(self, parameters: Parameters) -> Parameters:
+        return {name: parameters[name] / parameters[name].sum(-1, keepdims=True) for name in self.named}
+
+    def _corners(self, factor: Factor, table: Array) -> list[Array]:
+        """The four cells behind each odds ratio against the first levels: two on the diagonal, and two off it."""
+        table = table.reshape(*table.shape[:-1], -1, self.levels[factor.members[1]])
+        corners = table[..., 1:, 1:], table[..., :1, :1], table[..., 1:, :1], table[..., :1, 1:]
+        return [corner.reshape(*table.shape[:-2], -1) for corner in namespace(table).broadcast_arrays(*corners)]
+
+    def entries(self) -> list[Entry]:
+        cells = [cell for factor in self.factors if factor.is_effect for cell in self.cells_of(factor.members)]
+        return super().entries() + [
+            Entry(max(cell)[0], LOG_ODDS_RATIO, "log odds ratio of", cell=cell)
+            for cell in cells
+            if all(level for _, level in cell)
+        ]
+
+    def profile(self, parameters: Parameters) -> Profile:
+        blocks = [super().profile(parameters)]
+        for name, factor in self.named.items():
+            if factor.is_effect:
+                a, b, c, d = self._corners(factor, namespace(parameters[name]).log(parameters[name]))
+                blocks.append(a + b - c - d)
+        return side_by_side(blocks)
+
+    def rows_behind_entries(self, statistics: Statistics) -> Profile:
+        """An odds ratio with an empty cell has no finite estimate."""
+        rows, counts = super().rows_behind_entries(statistics), self.counts(statistics)
+        ratios = [np.min(self._corners(f, self._total(f, counts)), 0) for f in self.factors if f.is_effect]
+        return side_by_side([rows[..., : len(super().entries())], *ratios])

@@ -1,0 +1,302 @@
+"""Normal columns with direct effects: each is regressed on its parents, with the same slopes in every cluster.
+
+What the slopes leave is modelled by ordinary normal families, the *blocks*, with their own floors and priors. The
+categorical parents, and any columns tied to them, form one log-linear table.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from bayesmix.families.arrays import (
+    IMPOSSIBLE,
+    TINY,
+    Active,
+    Array,
+    ByClusterAndRow,
+    ByRow,
+    Features,
+    Natural,
+    Parameters,
+    Profile,
+    Statistics,
+    Values,
+    namespace,
+    outer,
+    pytree,
+    side_by_side,
+    static,
+    symmetric,
+    upper_triangle,
+)
+from bayesmix.families.base import ExponentialFamily, Family, Site, has_part_of
+from bayesmix.families.common import in_common
+from bayesmix.families.entries import MEAN, SD, Entry, Quantity, Term
+from bayesmix.families.gaps import Completion, complete, draw_normal
+from bayesmix.families.log_linear import LogLinear
+from bayesmix.families.normal import Normal
+from bayesmix.families.prior import Prior
+from bayesmix.families.units import Units
+
+SLOPE = Quantity("slope")
+
+_DAMPING = 1e-7  # holds a slope where it is if its parent is constant within every cluster, and moves no optimum
+
+
+def _prefixed(prefix: str, parameters: Parameters) -> Parameters:
+    return {f"{prefix}_{name}": array for name, array in parameters.items()}
+
+
+def _own(prefix: str, parameters: Parameters) -> Parameters:
+    return {n.removeprefix(f"{prefix}_"): array for n, array in parameters.items() if n.startswith(f"{prefix}_")}
+
+
+@pytree
+class Regression(ExponentialFamily):
+    """The *terms* are the d normal columns, which come first and in the blocks' order, and then indicators of levels.
+
+    The features say which normal columns are observed, then are the table's, and then the products of 1 and the terms.
+    Which effects exist is data: each is a pair of positions among the terms.
+    """
+
+    units: Units
+    blocks: tuple[Normal, ...]
+    table: LogLinear
+    children: Array
+    parents: Array
+    indicators: Array  # (indicators, 2): the column's position in the user's table, and the level
+    design: Array  # (indicators, cells)
+    common: tuple[bool, ...] = static()  # for each block
+
+    @property
+    def name(self) -> str:
+        return self.table.name
+
+    @property
+    def d(self) -> int:
+        return len(self.units.centre)
+
+    @property
+    def size(self) -> int:
+        """Of a matrix of moments."""
+        return 1 + self.d + len(self.design)
+
+    @property
+    def width(self) -> int:
+        return self.d + self.table.width + self.size * (self.size + 1) // 2
+
+    def _each_block(self) -> Iterator[tuple[Family, Normal, slice]]:
+        """Each block as it is modelled, the normal family within it, and its place among the normal columns."""
+        start = 0
+        for block, is_common in zip(self.blocks, self.common, strict=True):
+            yield in_common(block) if is_common else block, block, slice(start, start := start + len(block.columns))
+
+    def n_parameters(self, k: int) -> int:
+        in_blocks = sum(family.n_parameters(k) for family, *_ in self._each_block())
+        return in_blocks + self.table.n_parameters(k) + len(self.children)
+
+    def _split(self, statistics: Statistics) -> tuple[Array, Statistics, Array]:
+        """The rows that have each normal column, the table's statistics, and the matrix of moments."""
+        observed, table, products = namespace(statistics).split(statistics, [self.d, self.d + self.table.width], -1)
+        return observed, table, symmetric(products, self.size)
+
+    def _residual_weights(self, slopes: Array) -> Array:
+        """What takes the terms to each normal column less its parents' effects, as (..., 1, d, terms)."""
+        of_child, of_parent = (
+            self.children == np.arange(self.d)[:, None],
+            self.parents == np.arange(self.size - 1)[:, None],
+        )
+        return np.eye(self.d, self.size - 1) - (of_child * slopes[..., None, :]) @ of_parent.T
+
+    def _location(self, parameters: Parameters) -> Array:
+        return side_by_side([_own(family.name, parameters)["location"] for family, *_ in self._each_block()])
+
+    def _precision(self, parameters: Parameters) -> Array:
+        """Of the residuals, which is block diagonal."""
+        return sum(
+            np.eye(self.d)[:, span] @ block.precision_matrix(_own(family.name, parameters)) @ np.eye(self.d)[span]
+            for family, block, span in self._each_block()
+        )
+
+    def _given_cell(self, parameters: Parameters) -> tuple[Array, Array]:
+        """The normal columns' means (..., clusters, cells, d) and their precision, given only a row's cell."""
+        weights = self._residual_weights(parameters["slopes"])
+        of_normals, of_indicators = weights[..., : self.d], weights[..., self.d :]
+        intercepts = self._location(parameters)[..., None] - of_indicators @ self.design
+        means = (namespace(weights).linalg.inv(of_normals) @ intercepts).swapaxes(-1, -2)
+        return means, of_normals.swapaxes(-1, -2) @ self._precision(parameters) @ of_normals
+
+    def _terms(self, values: Values) -> tuple[Values, Values]:
+        """Which terms are known, and their values. An unknown one stands at the centre or the first level."""
+        xp, (observed, x) = namespace(values), self.units.standardise(values[self.columns[: self.d]])
+        cells = values[self.indicators[:, 0]]
+        indicators = cells == self.indicators[:, 1:]
+        return xp.concatenate([observed, ~xp.isnan(cells)]), namespace(x).concatenate([x, indicators])
+
+    def is_partial(self, values: Values) -> ByRow:
+        return has_part_of(values[self.columns])
+
+    def features(self, values: Values) -> Features:
+        known, terms = self._terms(values)
+        xp, (i, j) = namespace(terms), np.triu_indices(self.size)
+        terms = xp.concatenate([(~xp.isnan(values[self.columns])).any(0)[None], terms])
+        return xp.concatenate([known[: self.d], self.table.features(values), terms[i] * terms[j]])
+
+    def constant(self, values: Values) -> ByRow:
+        return self.units.constant(values[self.columns[: self.d]])
+
+    def natural(self, parameters: Parameters) -> Natural:
+        precision = self._precision(parameters)
+        weights = side_by_side([-self._location(parameters)[..., None], self._residual_weights(parameters["slopes"])])
+        quadratic = weights.swapaxes(-1, -2) @ precision @ weights
+        products = upper_triangle(quadratic * (np.eye(self.size) / 2 - 1))
+        volume = namespace(precision).linalg.slogdet(precision)[1][..., None] / 2
+        products = products + volume * (np.arange(products.shape[-1]) == 0)
+        return side_by_side([np.zeros(self.d), self.table.natural(parameters), products])
+
+    def _complete(self, parameters: Parameters, values: Values) -> Completion:
+        probabilities, compatible = self.table.probabilities(parameters), self.table.compatible(values)
+        xp = namespace(probabilities, compatible)
+        log_cells = xp.where(compatible, xp.log(probabilities)[..., None], IMPOSSIBLE)
+        means, precision = self._given_cell(parameters)
+        means = means + xp.zeros_like(probabilities)[..., None]
+        return complete(means, precision, *self.units.standardise(values[self.columns[: self.d]]), log_cells)
+
+    def log_density(self, parameters: Parameters, values: Values) -> ByClusterAndRow:
+        if namespace(values) is np and not self.is_partial(values).any():
+            return super().log_density(parameters, values)
+        return self._complete(parameters, values).log_density + self.constant(values)
+
+    def statistics(self, parameters: Parameters, values: Values, shares: ByClusterAndRow) -> Statistics:
+        completion, observed = self._complete(parameters, values), ~namespace(values).isnan(values[self.columns])
+        shares = shares * observed.any(0)
+        counts = (completion.cells * shares[:, None]).sum(-1)
+        return side_by_side([shares @ observed.T, counts, upper_triangle(completion.moments(shares, self.design))])
+
+    def _slopes(self, moments: Array, previous: Parameters, prior: Prior | None) -> Array:
+        """Generalised least squares at the `previous` precisions, with the blocks' locations maximised out."""
+        xp, sums, is_common, kappa = namespace(moments), moments[..., 0, :], np.zeros(self.d, bool), []
+        for family, block, span in self._each_block():
+            is_common[span] = family is not block
+            prior_rows = _own(family.name, previous).get("kappa", 0.0) if prior else 0.0
+            kappa.append((prior_rows + TINY) * np.ones((1, len(block.columns))))
+        totals = xp.where(is_common[:, None], sums.sum(-2)[..., None, None, :], sums[..., None, :])
+        centres = totals / (totals[..., :1] + side_by_side(kappa)[..., None])  # (..., clusters, d, 1 + terms)
+
+        parents = 1 + self.parents
+        scatter = moments[..., parents, :] - sums[..., parents, None] * centres[..., self.children, :]
+        precision = (self._precision(previous) if previous else xp.eye(self.d))[..., self.children, :]
+        information = (precision[..., self.children] * scatter[..., parents]).sum(-3)
+        score = (precision * scatter[..., 1 : 1 + self.d]).sum((-3, -1))
+
+        size = (precision[..., self.children].diagonal(0, -2, -1) * moments[..., parents, parents]).sum(-2)
+        damping, ridge = _DAMPING * size + TINY, prior.coefficient_sd**-2 if prior else 0.0
+        score = score + damping * previous["slopes"][..., 0, :] if previous else score
+        information = information + (damping + ridge)[..., None] * np.eye(len(parents))
+        return xp.linalg.solve(information, score[..., None]).swapaxes(-1, -2)
+
+    def _of_blocks(self, statistics: Statistics, slopes: Array) -> Iterator[tuple[Family, Statistics]]:
+        """Each block with the statistics of its residuals."""
+        (observed, _, moments), weights = self._split(statistics), self._residual_weights(slopes)
+        xp, first = namespace(weights), np.arange(self.size) == 0
+        for family, block, span in self._each_block():
+            own = xp.pad(weights[..., span, :], [(0, 0)] * (weights.ndim - 2) + [(1, 0), (1, 0)])
+            own = own + outer(first[: own.shape[-2]], first)
+            yield family, block.from_moments(observed[..., span], own @ moments @ own.swapaxes(-1, -2))
+
+    def m_step(self, statistics: Statistics, previous: Parameters, prior: Prior | None, active: Active) -> Parameters:
+        """A conditional step for the slopes and then one for the rest (Meng and Rubin, 1993)."""
+        _, table, moments = self._split(statistics)
+        found = {"slopes": self._slopes(moments, previous, prior)} | self.table.m_step(table, previous, prior, active)
+        for family, own in self._of_blocks(statistics, found["slopes"]):
+            found |= _prefixed(family.name, family.m_step(own, _own(family.name, previous), prior, active))
+        return found
+
+    def declare(self, site: Site, prior: Prior, active: Active) -> Parameters:
+        from bayesmix.families.distributions import dist
+
+        def within(prefix: str, name: str, distribution: dist.Distribution) -> Array:
+            return site(f"{prefix}_{name}", distribution)
+
+        found = {"slopes": site("slopes", dist.Normal(0.0, prior.coefficient_sd).expand((1, len(self.children))))}
+        for family, *_ in self._each_block():
+            found |= _prefixed(family.name, family.declare(partial(within, family.name), prior, active))
+        return found | self.table.declare(site, prior, active)
+
+    def free(self, parameters: Parameters, statistics: Statistics) -> Parameters:
+        masks: Parameters = {"slopes": np.ones(parameters["slopes"].shape, bool)}
+        for family, own in self._of_blocks(statistics, parameters["slopes"]):
+            masks |= _prefixed(family.name, family.free(_own(family.name, parameters), own))
+        return masks | (self.table.free(parameters, self._split(statistics)[1]) if self.table.factors else {})
+
+    def constrain(self, parameters: Parameters) -> Parameters:
+        valid = parameters | self.table.constrain(parameters)
+        for family, *_ in self._each_block():
+            valid |= _prefixed(family.name, family.constrain(_own(family.name, parameters)))
+        return valid
+
+    def simulate(self, parameters: Parameters, clusters: np.ndarray, rng: np.random.Generator) -> Values:
+        cells, (means, precision) = self.table.draw_cells(parameters, clusters, rng), self._given_cell(parameters)
+        x = means[clusters % len(means), cells] + draw_normal(precision, clusters, rng)
+        return np.concatenate([self.units.restore(x).T, self.table.codes[:, cells]])
+
+    def draw_missing(
+        self, parameters: Parameters, values: Values, clusters: np.ndarray, rng: np.random.Generator
+    ) -> Values:
+        cells, numbers = self._complete(parameters, values).draw(self.units, clusters, rng)
+        return np.concatenate([numbers, self.table.codes[:, cells]])
+
+    def guess_missing(self, parameters: Parameters, values: Values, responsibilities: ByClusterAndRow) -> Values:
+        completion = self._complete(parameters, values)
+        numbers = completion.expected(self.units, responsibilities)
+        return np.concatenate([numbers, self.table.most_probable(completion.cells, responsibilities)])
+
+    def entries(self) -> list[Entry]:
+        numeric = self.columns[: self.d]
+        terms = [Term(column) for column in numeric] + [Term(*indicator) for indicator in self.indicators]
+        effects = zip(self.children, self.parents, strict=True)
+        return [
+            *(Entry(column, quantity) for quantity in (MEAN, SD) for column in numeric),
+            *(entry for block in self.blocks for entry in block.entries()[2 * len(block.columns) :]),
+            *(Entry(numeric[child], SLOPE, "slope on", other=terms[parent]) for child, parent in effects),
+            *self.table.entries(),
+        ]
+
+    def profile(self, parameters: Parameters) -> Profile:
+        """Means and sds are over all of a cluster's rows, whatever their parents. Correlations are of residuals."""
+        (means, precision), shares = self._given_cell(parameters), self.table.probabilities(parameters)
+        xp = namespace(means, shares)
+        means, shares = (xp.moveaxis(array, -2, 0) for array in xp.broadcast_arrays(means, shares[..., None]))
+        moments = self.units.moments(means, xp.linalg.inv(precision).diagonal(0, -2, -1), shares)
+        correlations = [block.correlations(_own(family.name, parameters)) for family, block, _ in self._each_block()]
+        scales = xp.concatenate([self.units.scale, xp.ones(len(self.design))])
+        slopes = parameters["slopes"] * scales[self.children] / scales[self.parents]
+        return side_by_side([*moments, *correlations, slopes, self.table.profile(parameters)])
+
+    def rows_behind_entries(self, statistics: Statistics) -> Profile:
+        observed, table, _ = self._split(statistics)
+        order, entries = self.columns.tolist(), self.entries()[: -len(self.table.entries()) or None]
+        own = observed[..., [order.index(entry.column) for entry in entries]]
+        own = np.where([entry.quantity is SLOPE for entry in entries], own.sum(-2, keepdims=True), own)
+        return side_by_side([own, self.table.rows_behind_entries(table)])
+
+    def rows_behind_variances(self, statistics: Statistics) -> Array:
+        return side_by_side([f.rows_behind_variances(statistics[..., span]) for f, _, span in self._each_block()])
+
+    def on_floor(self, parameters: Parameters) -> Array:
+        floors = [family.on_floor(_own(family.name, parameters)) for family, *_ in self._each_block()]
+        return side_by_side([*floors, self.table.on_floor(parameters)])
+
+    def innovations(self, parameters: Parameters, values: Values) -> Values:
+        known, terms = self._terms(values)
+        (weights,), (involved,) = map(self._residual_weights, (parameters["slopes"], -np.ones((1, len(self.parents)))))
+        return np.concatenate([np.where(involved @ ~known > 0, np.nan, weights @ terms), values[self.table.columns]])
+
+    def residuals(self, parameters: Parameters, values: Values) -> dict[int, ByClusterAndRow]:
+        location, sd = self._location(parameters), np.linalg.inv(self._precision(parameters)).diagonal(0, 1, 2) ** 0.5
+        standardised = (self.innovations(parameters, values)[: self.d] - location[..., None]) / sd[..., None]
+        return dict(zip(self.columns[: self.d], standardised.swapaxes(0, 1), strict=True))
+
+    def dependence(self, parameters: Parameters) -> dict[tuple[int, int], Array]:
+        return self.table.dependence(parameters)

@@ -1,0 +1,168 @@
+"""Increasing maps after which a column is normal: named ones, and one with a parameter to learn.
+
+The learned map is a shifted logarithm. With u the column scaled to [0, 1], it is log(1 + (exp(t) - 1) u) / t, whose
+*bend* t is the logarithm of its slope at the least value over its slope at the greatest. So t = 0 changes nothing,
+t > 0 shortens a right tail and t < 0 a left one, in any units. Outside [0, 1] it goes on in a straight line, so every
+number has a density. It is then scaled to leave the quartiles in place, so that t moves the clusters little.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from bayesmix.families.arrays import Array, namespace, pytree
+from bayesmix.families.base import Variable, gather
+
+type _Formula = Callable[[Any, Array], Array]
+"""Takes NumPy or JAX, and numbers."""
+
+LEARNED = "learned"
+
+_MOST_BEND = 15.0  # beyond which float32 cannot tell exp(-t) - 1 from -1
+
+
+class Transform(NamedTuple):
+    forward: _Formula
+    inverse: _Formula
+    log_slope: _Formula
+    words: str
+    above: float = -np.inf
+    below: float = np.inf
+
+    @property
+    def takes(self) -> str:
+        return f"numbers above {self.above:g}" + (f" and below {self.below:g}" if self.below < np.inf else "")
+
+
+NAMED = {
+    "log": Transform(lambda xp, x: xp.log(x), lambda xp, y: xp.exp(y), lambda xp, x: -xp.log(x), "a logarithm", 0),
+    "log1p": Transform(
+        lambda xp, x: xp.log1p(x), lambda xp, y: xp.expm1(y), lambda xp, x: -xp.log1p(x), "a logarithm of one more", -1
+    ),
+    "sqrt": Transform(
+        lambda xp, x: xp.sqrt(x), lambda xp, y: y * y, lambda xp, x: -xp.log(4 * x) / 2, "a square root", 0
+    ),
+    "logit": Transform(
+        lambda xp, x: xp.log(x / (1 - x)),
+        lambda xp, y: (1 + xp.tanh(y / 2)) / 2,
+        lambda xp, x: -xp.log(x * (1 - x)),
+        "a logit",
+        0,
+        1,
+    ),
+    "asinh": Transform(
+        lambda xp, x: xp.arcsinh(x),
+        lambda xp, y: xp.sinh(y),
+        lambda xp, x: -xp.log(xp.hypot(x, 1.0)),
+        "an inverse hyperbolic sine",
+    ),
+}
+
+KINDS = ("", *NAMED, LEARNED)
+
+
+def rejected_by(transform: str, cells: np.ndarray) -> np.ndarray:
+    """Which values lie outside a transform's domain."""
+    if transform not in NAMED:
+        return np.zeros(len(cells), bool)
+    return (cells <= NAMED[transform].above) | (cells >= NAMED[transform].below)
+
+
+def named_only(transform: str, cells: np.ndarray) -> np.ndarray:
+    """A column after its named transform. A learned one, before it is learned, changes nothing."""
+    return NAMED[transform].forward(np, cells) if transform in NAMED else cells
+
+
+@pytree
+class Transforms:
+    """A map for each of some columns, which are on the last axis of every argument."""
+
+    kind: Array  # a position in KINDS
+    position: Array  # of the column in the table
+    least: Array
+    greatest: Array
+    lower_quartile: Array
+    upper_quartile: Array
+    resolution: Array  # the least gap between two values
+    bend: Array
+
+    @staticmethod
+    def measure(cells: np.ndarray) -> dict[str, float]:
+        distinct = np.unique(cells)
+        names = ("least", "lower_quartile", "upper_quartile", "greatest")
+        quartiles = dict(zip(names, np.quantile(distinct, [0, 0.25, 0.75, 1]), strict=True))
+        return quartiles | {"resolution": np.diff(distinct).min()}
+
+    @classmethod
+    def of(cls, variables: Sequence[Variable]) -> Self:
+        """A column without a transform has constants that are never used, and are merely valid."""
+        unused = {"least": 0.0, "greatest": 1.0, "lower_quartile": 0.25, "upper_quartile": 0.75, "resolution": 0.0}
+        return cls(
+            kind=np.array([KINDS.index(variable.transform) for variable in variables]),
+            position=np.array([variable.position for variable in variables]),
+            bend=np.zeros(len(variables)),
+            **{name: gather(variables, name, default) for name, default in unused.items()},
+        )
+
+    @property
+    def most_bend(self) -> Array:
+        """The logarithm's pole stays a gap between values away from them, or it could heap density on the last."""
+        return np.minimum(np.log1p((self.greatest - self.least) / self.resolution), _MOST_BEND)
+
+    def _by_kind(self, x: Array, unchanged: Array, formula: str, learned: Callable[[Array], Array]) -> Array:
+        xp, result = namespace(x, self.kind, self.bend), unchanged
+        for code, kind in enumerate(KINDS[1:], 1):
+            chosen = self.kind == code
+            if namespace(chosen) is not np or chosen.any():
+                valid = xp.where(chosen, x, 0.5)  # in every domain
+                mapped = learned(valid) if kind == LEARNED else getattr(NAMED[kind], formula)(xp, valid)
+                result = xp.where(chosen, mapped, result)
+        return result
+
+    def forward(self, x: Array) -> Array:
+        def learned(x: Array) -> Array:
+            start, stretch = self._placement()
+            return self.lower_quartile + stretch * (self._curve(x)[0] - start)
+
+        return self._by_kind(x, x, "forward", learned)
+
+    def log_slope(self, x: Array) -> Array:
+        def learned(x: Array) -> Array:
+            slope = self._placement()[1] * self._curve(x)[1] / (self.greatest - self.least)
+            return namespace(slope).log(slope)
+
+        return self._by_kind(x, namespace(x).zeros_like(x), "log_slope", learned)
+
+    def inverse(self, y: Array) -> Array:
+        def learned(y: Array) -> Array:
+            (start, stretch), t, reach = self._placement(), self._t, self.greatest - self.least
+            xp, curve = namespace(y, t), start + (y - self.lower_quartile) / stretch
+            inside = xp.clip(curve, 0, 1)
+            x = self.least + reach * xp.expm1(t * inside) / xp.expm1(t)
+            return x + reach * (curve - inside) / self._curve(x)[1]
+
+        return self._by_kind(y, y, "inverse", learned)
+
+    def resolution_at(self, y: Array) -> Array:
+        """The gap between neighbouring values, on the mapped scale and around a place on it."""
+        xp = namespace(y, self.kind, self.bend)
+        ends = self.forward(xp.stack([self.least, self.greatest]))
+        return self.resolution * xp.exp(self.log_slope(self.inverse(xp.clip(y, ends[0], ends[1]))))
+
+    @property
+    def _t(self) -> Array:
+        """The bend, moved off zero, where the formulas are 0 / 0."""
+        return self.bend + 2e-9 * (abs(self.bend) < 1e-9)
+
+    def _curve(self, x: Array) -> tuple[Array, Array]:
+        """The learned map on the unit interval, and its slope there."""
+        t, u = self._t, (x - self.least) / (self.greatest - self.least)
+        xp = namespace(u, t)
+        inside = xp.clip(u, 0, 1)
+        slope = xp.expm1(t) / t / (1 + xp.expm1(t) * inside)
+        return xp.log1p(xp.expm1(t) * inside) / t + (u - inside) * slope, slope
+
+    def _placement(self) -> tuple[Array, Array]:
+        start, end = self._curve(self.lower_quartile)[0], self._curve(self.upper_quartile)[0]
+        return start, (self.upper_quartile - self.lower_quartile) / (end - start)

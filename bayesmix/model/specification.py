@@ -1,0 +1,171 @@
+"""From columns and a structure to the mixture that models them."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import prod
+from typing import Self
+
+import numpy as np
+
+from bayesmix.errors import check_limit, listing
+from bayesmix.families import FAMILIES
+from bayesmix.families.base import Family, Variable, positions
+from bayesmix.families.common import in_common
+from bayesmix.families.correlated import Correlated
+from bayesmix.families.cross_table import Joint
+from bayesmix.families.log_linear import Factor, LogLinear
+from bayesmix.families.normal import Normal
+from bayesmix.families.regression import Regression
+from bayesmix.families.transforms import LEARNED, Transforms
+from bayesmix.families.units import Units
+from bayesmix.frozen import Frozen, freeze
+from bayesmix.model.bends import Bends
+from bayesmix.model.membership import Membership
+from bayesmix.model.mixture import Mixture
+from bayesmix.model.noise import Noise
+from bayesmix.model.structure import Structure
+
+type _Variables = list[Variable]
+
+
+def _measured(variable: Variable, column: np.ndarray, weights: np.ndarray, noise: bool) -> Variable:
+    observed = ~np.isnan(column)
+    cells = column[observed]
+    constants = FAMILIES[variable.type].measure(variable, cells, weights[observed])
+    if noise:
+        constants |= Noise.measure(cells[cells != constants.get("spike")])
+    return replace(variable, constants={name: float(value) for name, value in constants.items()})
+
+
+def _levels(variables: _Variables) -> tuple[int, ...]:
+    levels = tuple(variable.levels for variable in variables)
+    remedy = (
+        f"The categorical columns {listing(v.name for v in variables)} are all joined. Join fewer, or merge levels."
+    )
+    check_limit("cells in a joint table", min(prod(levels), 10**18), remedy)
+    return levels
+
+
+@dataclass(frozen=True, eq=False)
+class Specification(Frozen):
+    """A model for any number of clusters: the modelled columns, their structure, and the model of membership."""
+
+    variables: tuple[Variable, ...]
+    structure: Structure
+    membership: Membership
+
+    @classmethod
+    def measured(
+        cls,
+        variables: Sequence[Variable],
+        structure: Structure,
+        membership: Membership,
+        values: np.ndarray,
+        weights: np.ndarray,
+    ) -> Self:
+        """With each variable's constants taken from a table's rows."""
+        measured = (_measured(v, values[v.position], weights, structure.noise) for v in variables)
+        return cls(tuple(measured), structure, membership)
+
+    @cached_property
+    def mixture(self) -> Mixture:
+        families = [*self._dependent(), *self._independent()]
+        noise = Noise.of(self.variables) if self.structure.noise else None
+        bends = None
+        if learned := [variable for variable in self.variables if variable.transform == LEARNED]:
+            bends = Bends(positions(learned), Transforms.of(learned).most_bend, np.zeros((1, len(learned))))
+        return freeze(Mixture(self.membership, tuple(families), noise, bends))
+
+    @property
+    def _pooled(self) -> bool:
+        return self.structure.variance == "equal"
+
+    def _among(self, names: Sequence[Hashable] | set[Hashable]) -> _Variables:
+        return [variable for variable in self.variables if variable.name in names]
+
+    def _is_common(self, variables: _Variables) -> bool:
+        return variables[0].name in self.structure.common
+
+    def _groups(self, variables: _Variables) -> Iterator[tuple[int, _Variables]]:
+        """The correlated groups among some variables, each with its number."""
+        for number, names in enumerate(self.structure.correlated, 1):
+            if group := [variable for variable in variables if variable.name in names]:
+                yield number, group
+
+    def _singles(self, variables: _Variables) -> list[_Variables]:
+        """The variables that are in no group: first those that depend on the cluster, and then the common ones."""
+        grouped, common = set(self.structure.names["correlated"]), set(self.structure.common)
+        sides = (
+            [v for v in variables if v.name not in grouped and (v.name in common) == side] for side in (False, True)
+        )
+        return [side for side in sides if side]
+
+    @property
+    def _components(self) -> list[set[Hashable]]:
+        """The sets of columns that groups and direct effects tie together."""
+        components: list[set[Hashable]] = []
+        for tie in map(set, (*self.structure.correlated, *self.structure.direct_effects)):
+            touched = [component for component in components if component & tie]
+            components = [*(component for component in components if not component & tie), tie.union(*touched)]
+        return components
+
+    def _independent(self) -> Iterator[Family]:
+        dependent = set().union(*self._components)
+        for side in self._singles([variable for variable in self.variables if variable.name not in dependent]):
+            for kind, family_type in FAMILIES.items():
+                if alike := [variable for variable in side if variable.type == kind]:
+                    families = family_type.build(alike, self._pooled)
+                    yield from map(in_common, families) if self._is_common(side) else families
+
+    def _dependent(self) -> Iterator[Family]:
+        linked = 0
+        for names in self._components:
+            variables = self._among(names)
+            if effects := [pair for pair in self.structure.direct_effects if pair[0] in names]:
+                table = self._table([v for v in variables if v.levels], effects, linked := linked + 1)
+                yield table if len(table.columns) == len(variables) else self._regression(variables, table, effects)
+            else:
+                ((number, group),) = self._groups(variables)
+                family = (
+                    Joint(positions(group), _levels(group), number) if group[0].levels else self._normal(group, number)
+                )
+                yield in_common(family) if self._is_common(group) else family
+
+    def _normal(self, group: _Variables, number: int) -> Correlated:
+        return Correlated(positions(group), Units.of(group), self._pooled, number)
+
+    def _table(self, variables: _Variables, effects: Sequence[tuple[Hashable, Hashable]], number: int) -> LogLinear:
+        place = {variable.name: index for index, variable in enumerate(variables)}
+        margins = [group for _, group in self._groups(variables)]
+        margins += [[variable] for side in self._singles(variables) for variable in side]
+        factors = [Factor(tuple(place[v.name] for v in margin), self._is_common(margin)) for margin in margins]
+        factors += [Factor((place[a], place[b]), shared=True, is_effect=True) for a, b in effects if b in place]
+        return LogLinear(positions(variables), _levels(variables), number, tuple(factors))
+
+    def _regression(
+        self, variables: _Variables, table: LogLinear, effects: Sequence[tuple[Hashable, Hashable]]
+    ) -> Regression:
+        normal = [variable for variable in variables if not variable.levels]
+        blocks: list[tuple[_Variables, Normal]] = [(g, self._normal(g, number)) for number, g in self._groups(normal)]
+        blocks += [(side, Normal.build(side, self._pooled)[0]) for side in self._singles(normal)]
+        normal = [variable for members, _ in blocks for variable in members]
+        place = {variable.name: index for index, variable in enumerate(normal)}
+        effects = [(parent, child) for parent, child in effects if child in place]
+
+        parents = self._among({parent for parent, _ in effects})
+        indicators = [(parent, level) for parent in parents for level in range(1, parent.levels)]
+        terms = [*normal, *(parent for parent, _ in indicators)]
+        slopes = [(place[b], index) for a, b in effects for index, term in enumerate(terms) if term.name == a]
+        codes = dict(zip(table.columns, table.codes, strict=True))
+        return Regression(
+            columns=np.append(positions(normal), table.columns),
+            units=Units.of(normal),
+            blocks=tuple(block for _, block in blocks),
+            table=table,
+            children=np.array([child for child, _ in slopes]),
+            parents=np.array([parent for _, parent in slopes]),
+            indicators=np.array([(parent.position, level) for parent, level in indicators], int).reshape(-1, 2),
+            design=np.array([codes[v.position] == level for v, level in indicators], float).reshape(-1, table.n_cells),
+            common=tuple(self._is_common(members) for members, _ in blocks),
+        )
