@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Collection, Iterable
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -70,19 +71,46 @@ def names(given: Iterable[str] | None, columns: Collection[str]) -> list[str]:
     return [name for part in parts for name in _span(part if part in columns else part.strip(), list(columns))]
 
 
-def column_types(given: list[str] | None, columns: Collection[str]) -> dict[Any, str] | str:
-    """From "age=normal,sex=categorical" or "q1:q9=categorical", or from a type alone, which is every column's."""
-    from bayesmix.families import FAMILIES
-
-    if given and len(given) == 1 and given[0].casefold() in FAMILIES:
+def _word_by_column(
+    given: list[str] | None, columns: Collection[str], words: Collection[str], usage: str
+) -> dict[Any, str] | str:
+    """From "age=normal,sex=categorical" or "q1:q9=categorical", or from one of the `words` alone, for every column."""
+    if given and len(given) == 1 and given[0].casefold() in words:
         return given[0].casefold()
-    types: dict[Any, str] = {}
+    found: dict[Any, str] = {}
     for text in given or ():
         if not re.fullmatch(r"(.+?=\s*\w+\s*(,|$))+", text):
-            raise DataError(f"--types takes COLUMN=TYPE, such as age=normal, not {text!r}.")
-        for listed, kind in re.findall(r"(.+?)=\s*(\w+)\s*(?:,|$)", text):
-            types |= dict.fromkeys(names([listed], columns), kind.casefold())
-    return types
+            raise DataError(f"{usage}, not {text!r}.")
+        for listed, word in re.findall(r"(.+?)=\s*(\w+)\s*(?:,|$)", text):
+            found |= dict.fromkeys(names([listed], columns), word.casefold())
+    return found
+
+
+def column_types(given: list[str] | None, columns: Collection[str]) -> dict[Any, str] | str:
+    from bayesmix.families import FAMILIES
+
+    return _word_by_column(given, columns, FAMILIES, "--types takes COLUMN=TYPE, such as age=normal")
+
+
+def column_transforms(given: list[str] | None, columns: Collection[str]) -> dict[Any, str] | str:
+    from bayesmix.families.transforms import KINDS
+
+    return _word_by_column(given, columns, KINDS[1:], "--transforms takes COLUMN=TRANSFORM, such as income=log")
+
+
+def effects(given: list[str] | None, columns: Collection[str]) -> list[tuple[str, str]]:
+    """From "sex=height,weight" or "age,sex=height", or from a pair such as "q1,q2"."""
+    pairs: list[tuple[str, str]] = []
+    for text in given or ():
+        sides = [names([side], columns) for side in text.split("=")]
+        if len(sides) == 1:
+            sides = [[name] for name in sides[0]]
+        if len(sides) != 2:
+            raise DataError(
+                f"--direct-effects takes COLUMN=COLUMNS, such as sex=height, not {text!r}. Repeat it for more."
+            )
+        pairs += product(sides[0], sides[1])
+    return pairs
 
 
 def values_by_column(given: Iterable[str] | None, columns: Collection[str]) -> dict[Any, list[str]]:

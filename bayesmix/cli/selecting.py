@@ -12,6 +12,7 @@ from bayesmix.cli import options as given
 from bayesmix.errors import listing
 
 _columns = partial(given.option, "The columns", metavar="COLUMNS")
+_structure = partial(given.option, "The structure", metavar="COLUMNS")
 _search = partial(given.option, "The search")
 _further = partial(given.option, "Further analyses")
 
@@ -46,11 +47,22 @@ def select(
     ] = None,
     frequencies: Annotated[str | None, _columns("How many times each row counts.", metavar="COLUMN")] = None,
     weights: Annotated[str | None, _columns("Survey weights.", metavar="COLUMN")] = None,
-    variance: Annotated[str, _columns("Across the clusters.", metavar="varying|equal")] = "varying",
+    variance: Annotated[str, _structure("Across the clusters.", metavar="varying|equal")] = "varying",
     correlated: Annotated[
-        list[str] | None, _columns("A group with a full covariance. Repeat it for each group.")
+        list[str] | None, _structure("A group that depends on each other within clusters. Repeat it for each group.")
     ] = None,
-    covariates: Annotated[list[str] | None, _columns("Those that predict membership within the model.")] = None,
+    direct_effects: Annotated[
+        list[str] | None,
+        _structure(
+            "A column with the same effect on others in every cluster: sex=height,weight.", metavar="COLUMN=COLUMNS"
+        ),
+    ] = None,
+    transforms: Annotated[
+        list[str] | None, _structure("log, log1p, sqrt, logit, asinh or learned.", metavar="COLUMN=TRANSFORM")
+    ] = None,
+    noise: Annotated[bool, _structure("Add a flat component for outliers.", "--noise", metavar=None)] = False,
+    common: Annotated[list[str] | None, _structure("Those that do not depend on the cluster.")] = None,
+    covariates: Annotated[list[str] | None, _structure("Those that predict membership within the model.")] = None,
     prior: Annotated[bool, _search("Find the posterior mode under the default prior.", "--prior")] = False,
     starts: Annotated[int | None, _search("Random starts for each K. By default an adaptive search.")] = None,
     tol: Annotated[float, _search("EM stops when a step gains less than this.")] = 1e-6,
@@ -63,7 +75,7 @@ def select(
     standard_errors: Annotated[bool, _further("Standard errors and intervals.", "--standard-errors")] = False,
     residuals: Annotated[bool, _further("Bivariate residuals.", "--residuals")] = False,
     compare: Annotated[
-        bool, _further("Rank equal against varying variances, with and without the groups.", "--compare")
+        bool, _further("Rank equal against varying variances, with and without the dependence.", "--compare")
     ] = False,
     predictors: Annotated[
         list[str] | None, _further("Covariates for a three-step analysis.", metavar="COLUMNS")
@@ -105,15 +117,22 @@ def select(
         "frequencies": frequencies,
         "weights": weights,
         "covariates": listed(covariates),
+        "transforms": given.column_transforms(transforms, frame.columns),
+        "noise": noise,
+        "common": listed(common),
     }
     searched: dict[str, Any] = {"prior": bm.Prior() if prior else None, "starts": starts, "tol": tol, "seed": seed}
     fitted = partial(bm.select, frame, ks, criterion=criterion, **described, **searched)
-    groups = [listed([group]) for group in correlated or ()]
+    dependence: dict[str, Any] = {
+        "correlated": [listed([group]) for group in correlated or ()],
+        "direct_effects": given.effects(direct_effects, frame.columns),
+    }
 
     def structures() -> Any:
-        choices = {"": [], ", correlated": groups} if groups else {"": []}
+        label = ", correlated" if not dependence["direct_effects"] else ", dependent"
+        choices: dict[str, Any] = {"": {}, label: dependence} if any(dependence.values()) else {"": {}}
         return bm.compare(
-            {v + label: fitted(variance=v, correlated=g) for v in ("varying", "equal") for label, g in choices.items()},
+            {v + name: fitted(variance=v, **stated) for v in ("varying", "equal") for name, stated in choices.items()},
             criterion=criterion,
         )
 
@@ -137,7 +156,7 @@ def select(
         leave=False,
         bar_format="{desc}: {bar} {n}/{total} [{elapsed}]",
     ) as bar:
-        selection = fitted(variance=variance, correlated=groups)
+        selection = fitted(variance=variance, **dependence)
         bar.write(f"{selection.schema}\n\n{selection}\n")
         results, refusals = {}, []
         for name, run in steps.items():

@@ -48,7 +48,7 @@ def test_every_keyword_of_select_is_an_option():
 
     from bayesmix.cli.selecting import select
 
-    assert signature(bm.select).parameters.keys() - signature(select).parameters.keys() <= {"data", "direct_effects", "transforms", "noise", "common", "structure"}
+    assert signature(bm.select).parameters.keys() - signature(select).parameters.keys() == {"data", "structure"}
 
 
 def test_select_and_predict(run, survey, selection, tmp_path):
@@ -214,3 +214,20 @@ def test_ranges_levels_and_a_file_without_a_header(run, table):
     printed = run("select", "data.dat", *options.split())[1]
     assert [column.levels for column in bm.load("out/model.json").schema.columns] == [(), *[(5, 4, 1, 2, 3)] * 2]
     assert printed.count("occurs nowhere") == 1
+
+
+def test_structures_reach_the_model_the_files_and_new_rows(run, survey, tmp_path):
+    survey.assign(pay=np.exp(survey["x1"]), x1=survey["x1"] + np.sin(survey.index)).to_csv("survey.csv", index=False)
+    stated = ["--direct-effects", "c1=x1,x2", "--direct-effects", "c1,c2", "--transforms", "pay=LOG", "--common", "c1"]
+    code, printed, _ = run("select", "survey.csv", "--k", "2", "--starts", "2", "--noise", *stated, "--out", "out")
+    structure = bm.load("out/model.json").structure
+    assert (code, structure) == (
+        0,
+        bm.Structure("varying", (), [("c1", "x1"), ("c1", "x2"), ("c1", "c2")], {"pay": "log"}, True, ["c1"]),
+    )
+    assert "'pay' is normal after a logarithm" in printed
+    assert "flat component of noise" in (tmp_path / "out" / "report.html").read_text()
+    survey[:2].assign(pay=1.0, x2=[0, 1e5]).to_csv("new.csv", index=False)
+    scored = pd.read_csv(io.StringIO(run("predict", "out/model.json", "new.csv")[1])).iloc[1]
+    assert (np.isnan(scored["cluster"]), scored["probability_noise"]) == (True, 1)
+    assert "--direct-effects takes" in run("select", "survey.csv", "--direct-effects", "c1,x1,x2")[2]
