@@ -1,9 +1,10 @@
 """How kernels are compiled and spread over cores, without changing any JAX setting."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, wraps
+from functools import cache, lru_cache, partial, update_wrapper, wraps
+from threading import Lock
 from typing import Any
 
 import jax
@@ -11,19 +12,39 @@ from loky import cpu_count
 
 # XLA stays with 256-bit vectors unless told otherwise. Processors without wider ones ignore this.
 # LLVM's expensive passes lengthen compilation, and gain nothing in these small loops.
-_OPTIONS = {"xla_cpu_prefer_vector_width": 512, "xla_llvm_disable_expensive_passes": True}
+# A call to the vector library repays its cost in a matrix product, but not in the short sums.
+_OPTIONS = {
+    "xla_cpu_prefer_vector_width": 512,
+    "xla_llvm_disable_expensive_passes": True,
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+}
+
+
+MOST_KERNELS = 48
+"""Those used longest ago are then dropped. Each keeps about 175 memory maps, of which Linux allows a process 65,530."""
+
+_finding = Lock()
+
+
+@lru_cache(MOST_KERNELS)
+def _compiled(function: Callable[..., Any], static: tuple[str, ...], signature: Hashable) -> Callable[..., Any]:
+    """JAX keeps compiled code for as long as its function lives, so each signature gets a function of its own."""
+    return jax.jit(update_wrapper(partial(function), function), static_argnames=static, compiler_options=_OPTIONS)
 
 
 def kernel(*static: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Compile a function that runs in float64 and returns NumPy arrays. `static` names compile-time arguments."""
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
-        compiled = jax.jit(function, static_argnames=static, compiler_options=_OPTIONS)
-
         @wraps(function)
-        def call(*arguments: Any, **options: Any) -> Any:
+        def call(*arguments: Any) -> Any:
+            leaves, structure = jax.tree.flatten(arguments)
+            with _finding:
+                compiled = _compiled(
+                    function, static, (structure, tuple(getattr(leaf, "shape", ()) for leaf in leaves))
+                )
             with jax.enable_x64(True):
-                return jax.device_get(compiled(*arguments, **options))
+                return jax.device_get(compiled(*arguments))
 
         return call
 

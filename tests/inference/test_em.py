@@ -6,7 +6,9 @@ import bayesmix as bm
 from bayesmix.fitting.estimation import fit_each_k
 from bayesmix.fitting.settings import Settings
 from bayesmix.fitting.specifying import specify
+from bayesmix.inference.em.packed import Packing
 from bayesmix.inference.em.queue import complete
+from bayesmix.inference.runtime import MOST_KERNELS, kernel
 
 
 @pytest.mark.parametrize("tol", [1e-3, 1e-6])
@@ -19,19 +21,54 @@ def test_one_more_plain_step_gains_less_than_the_tolerance(make, tol, seed):
         assert -1e-9 < mixture.posterior(stepped, values)[1] @ weights - fit.log_likelihood < 1.5 * tol
 
 
-def test_other_sizes_and_k_compile_nothing(make):
-    compiled = []
-    bm.select(make(n=500), range(1, 9))
+@pytest.fixture
+def compiled():
+    """The list of the compilations so far."""
+    events = []
 
     def listener(event, *_, **__):
-        compiled.append(event)
+        if event.endswith("jaxpr_to_mlir_module_duration"):
+            events.append(event)
 
     jax.monitoring.register_event_duration_secs_listener(listener)
-    bm.select(make(1, n=1777, missing=0.1), range(2, 7), starts=7).best.predict()
-    assert not [event for event in compiled if "compile" in event]
-    jax.jit(lambda x: x + 1)(1.0)
+    yield events
     jax.monitoring.unregister_event_duration_listener(listener)
-    assert [event for event in compiled if "compile" in event]
+
+
+def test_other_layouts_sizes_and_k_compile_nothing(make, compiled):
+    bm.select(make(n=500, n_normal=3, n_categorical=3), range(1, 9))
+    compiled.clear()
+    bm.select(make(1, n=1777, missing=0.1), range(2, 7), starts=7).best.predict()
+    bm.select(make(2, n_normal=0, n_categorical=9, levels=3), range(1, 6), common=["c2"])
+    bm.select(make(3, n_normal=7, n_categorical=0, n_hurdle=2), range(1, 6), variance="equal")
+    assert not compiled
+    jax.jit(lambda x: x + 1)(1.0)
+    assert compiled
+
+
+def test_kernels_that_were_used_longest_ago_are_dropped(compiled):
+    double = kernel()(lambda x: 2 * x)
+    for size in [*range(1, MOST_KERNELS + 2), MOST_KERNELS]:
+        double(np.zeros(size))
+    assert len(compiled) == MOST_KERNELS + 1
+    double(np.zeros(1))
+    assert len(compiled) == MOST_KERNELS + 2
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"variance": "equal", "common": ["x2", "c1", "h1"]},
+        {"noise": True, "transforms": {"h1": "log"}, "types": {"p1": "poisson"}},
+    ],
+)
+def test_the_packed_kernel_reaches_the_optimum_of_the_mixtures_own(make, monkeypatch, options):
+    data = make(n_hurdle=1, n_poisson=1, missing=0.05).assign(x1=lambda frame: frame["x1"].fillna(0.1))
+    packed = bm.fit(data, 3, starts=5, tol=1e-9, **options)
+    monkeypatch.setattr(Packing, "of", lambda *_: None)
+    own = bm.fit(data, 3, starts=5, tol=1e-9, **options)
+    assert packed.log_likelihood == pytest.approx(own.log_likelihood, abs=1e-6)
+    np.testing.assert_allclose(packed.profiles, own.profiles, atol=1e-3)
 
 
 def test_tables_stacked_as_on_an_accelerator_give_the_same_fits(make):

@@ -17,6 +17,7 @@ from bayesmix.families.prior import Prior
 from bayesmix.inference.blocks import LONG, Blocks, spare_width
 from bayesmix.inference.em import starts as seeds
 from bayesmix.inference.em.ascent import Ascent, Stop
+from bayesmix.inference.em.packed import Packing
 from bayesmix.inference.em.queue import Request, Task, join, take
 from bayesmix.model.mixture import Mixture, Theta, reorder
 
@@ -67,7 +68,8 @@ class Search:
         self.is_long = len(rows[1]) > LONG
         self.sample = subsample(*rows, _SAMPLE, self.rng) if self.is_long else rows
         self.features = mixture.features(self.sample[0]).T
-        self.blocks = Blocks.for_em(mixture, *rows)
+        self.packing = Packing.of(mixture, prior, *rows)
+        self.blocks = self.packing.blocks if self.packing else Blocks.for_em(mixture, *rows)
         self.width = spare_width(max(ks))
         self.finished: list[Ascent] = []
         self.tried = dict.fromkeys(ks, 0)
@@ -86,7 +88,11 @@ class Search:
         return Ascent(theta, active, statistics, np.zeros(len(ks)), np.zeros(len(ks), int), no, no)
 
     def ascend(self, starts: Ascent, stop: Stop) -> Task[Ascent]:
-        return (yield Request(self.mixture, self.prior, self.blocks, starts, stop))
+        if not self.packing:
+            return (yield Request(self.mixture, self.prior, self.blocks, starts, stop))
+        return self.packing.unpack(
+            (yield Request(self.packing.packed, None, self.blocks, self.packing.pack(starts), stop))
+        )
 
     def run_em(self, starts: Ascent, tol: float, *, exact: bool, passes: int = MOST_PASSES) -> Task[Ascent]:
         """Run starts in float32, and go on in float64 with all if `exact`, or else with those that need it."""
