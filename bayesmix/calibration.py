@@ -17,7 +17,6 @@ import pandas as pd
 from scipy.special import betaincinv
 
 from bayesmix.errors import DataError, check_whole, listing
-from bayesmix.families.arrays import Array
 from bayesmix.fitting.display import Block, Displayed
 from bayesmix.fitting.estimation import candidates
 from bayesmix.fitting.origin import Origin
@@ -83,7 +82,7 @@ class Calibration(Displayed):
         ]
 
 
-def _margins(scores: Array, ks: Array, k: int) -> tuple[Array, Array]:
+def _margins(scores: np.ndarray, ks: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     """From scores (..., K tried, criteria): the margin over smaller K, and whether K beats every larger one."""
     own = scores[..., list(ks).index(k), :]
     with np.errstate(invalid="ignore"):
@@ -91,7 +90,7 @@ def _margins(scores: Array, ks: Array, k: int) -> tuple[Array, Array]:
     return np.where(np.isfinite(own), margin, np.inf), own <= scores[..., ks > k, :].min(-2, initial=np.inf)
 
 
-def _rates(margins: Array, holds: Array, shifts: Array) -> pd.DataFrame:
+def _rates(margins: np.ndarray, holds: np.ndarray, shifts: np.ndarray) -> pd.DataFrame:
     """Summarise the rates that result from each shift (shifts, criteria) of the margins (tables, criteria)."""
     count = len(margins)
     hits = ((margins + shifts[:, None] < 0) & holds).sum(1)
@@ -113,7 +112,7 @@ def _rates(margins: Array, holds: Array, shifts: Array) -> pd.DataFrame:
 
 def _simulate(
     selection: Selection, sources: Mapping[int, Any], cells: Mapping[str, Any], **settings: Any
-) -> dict[tuple[int, int], Array]:
+) -> dict[tuple[int, int], np.ndarray]:
     """The criteria (tables, K tried, criteria) for each true K and n."""
     fit, criteria = selection.best, selection.choices.index
     table, schema = fit.rows(), fit.schema

@@ -13,7 +13,7 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 
 from bayesmix.diagnostics.discrepancies import association, pairs_of
 from bayesmix.families import FAMILIES
-from bayesmix.families.arrays import TINY, Array
+from bayesmix.families.arrays import TINY
 from bayesmix.fitting.result import Fit
 from bayesmix.fitting.selection import Selection
 from bayesmix.inference.runtime import in_threads
@@ -32,7 +32,7 @@ class Rival(NamedTuple):
     relaxed: list[tuple[Hashable, Hashable]]
 
 
-def _shape_gain(residuals: Array, weights: Array, is_discrete: bool) -> float:
+def _shape_gain(residuals: np.ndarray, weights: np.ndarray, is_discrete: bool) -> float:
     """The deviance saved in one cluster's column by a freer shape.
 
     For counts that is overdispersion. Otherwise it is Johnson's transformation, asinh((r - centre) / width).
@@ -42,7 +42,7 @@ def _shape_gain(residuals: Array, weights: Array, is_discrete: bool) -> float:
     if (rows := w.sum()) < 20 or np.ptp(r) == 0:
         return 0.0
 
-    def log_variance(x: Array) -> float:
+    def log_variance(x: np.ndarray) -> float:
         return np.log(w @ (x - w @ x / rows) ** 2 / rows + TINY)
 
     if is_discrete:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesmix.errors import check_limit
-from bayesmix.families.arrays import TINY, Array
+from bayesmix.families.arrays import TINY
 from bayesmix.fitting.result import Fit
 from bayesmix.model.density import Density
 
@@ -20,9 +20,9 @@ _SHRINKAGE = 20  # rows added to each cluster, so that a small one's noisy momen
 class Pairs(NamedTuple):
     """The pairs of columns whose dependence within a cluster has no parameter of its own."""
 
-    first: Array
-    second: Array
-    freedom: Array
+    first: np.ndarray
+    second: np.ndarray
+    freedom: np.ndarray
 
 
 def pairs_of(fit: Fit) -> Pairs:
@@ -44,20 +44,20 @@ class Association(NamedTuple):
     sum of products about the clusters' means, and `expected` is that sum's variance under independence.
     """
 
-    excess: Array
-    expected: Array
-    of_levels: Array
-    starts: Array  # where each column's scores begin
+    excess: np.ndarray
+    expected: np.ndarray
+    of_levels: np.ndarray
+    starts: np.ndarray  # where each column's scores begin
 
-    def _by_column(self, terms: Array) -> Array:
+    def _by_column(self, terms: np.ndarray) -> np.ndarray:
         return np.add.reduceat(np.add.reduceat(terms, self.starts, 0), self.starts, 1)
 
-    def chi_squared(self, least_expected: float = TINY) -> Array:
+    def chi_squared(self, least_expected: float = TINY) -> np.ndarray:
         """For each pair of columns: Pearson's statistic, or for numbers n times the squared correlation."""
         least = np.where(self.of_levels, least_expected, np.finfo(float).tiny)
         return self._by_column(self.excess**2 / np.maximum(self.expected, least))
 
-    def deviance(self, n: float) -> Array:
+    def deviance(self, n: float) -> np.ndarray:
         """For each pair of columns, what modelling its dependence would save."""
         expected = np.where(self.of_levels, self.expected, 0) + TINY
         observed = np.maximum(np.where(self.of_levels, self.excess, 0) + expected, TINY)
@@ -66,7 +66,7 @@ class Association(NamedTuple):
         return np.where(self.of_levels[np.ix_(self.starts, self.starts)], of_tables, of_numbers)
 
 
-def association(fit: Fit, density: Density, values: Array, weights: Array) -> Association:
+def association(fit: Fit, density: Density, values: np.ndarray, weights: np.ndarray) -> Association:
     """What `density` leaves. `weights` (clusters, rows) is each row's weight in each cluster."""
     columns, values = fit.schema.columns, density.innovations(values)
     widths = [len(column.levels) or 1 for column in columns]
@@ -75,7 +75,7 @@ def association(fit: Fit, density: Density, values: Array, weights: Array) -> As
     numeric = np.isnan(level)
     slices = density.slices(values.shape[1], len(owner))
 
-    def scored(rows: slice) -> tuple[Array, Array]:
+    def scored(rows: slice) -> tuple[np.ndarray, np.ndarray]:
         cells = values[owner, rows]
         return np.where(numeric, np.nan_to_num(cells), cells == level), ~np.isnan(cells)
 
@@ -98,7 +98,7 @@ def association(fit: Fit, density: Density, values: Array, weights: Array) -> As
     return Association(excess, expected, ~(numeric | numeric.T), np.cumsum([0, *widths[:-1]]))
 
 
-def shape(residuals: Array, weights: Array) -> float:
+def shape(residuals: np.ndarray, weights: np.ndarray) -> float:
     """Neyman's smooth statistic of a column's residuals: their variance, skewness and kurtosis in each cluster."""
     weights = weights * ~np.isnan(residuals)
     r = np.clip(np.nan_to_num(residuals), -_LARGEST_RESIDUAL, _LARGEST_RESIDUAL)

@@ -11,7 +11,6 @@ from functools import cache
 import numpy as np
 from scipy import sparse
 
-from bayesmix.families.arrays import Array
 from bayesmix.model.density import Density
 
 MOST_COMPLETIONS = 50_000
@@ -21,12 +20,12 @@ _TOLERANCE = 1e-7
 _MOST_STEPS = 5000
 
 
-def count_completions(values: Array, levels: Array) -> Array:
+def count_completions(values: np.ndarray, levels: np.ndarray) -> np.ndarray:
     """The number of ways to fill each row's missing cells."""
     return np.exp(np.minimum(np.log(levels) @ np.isnan(values), 600)).round()
 
 
-def _completions(values: Array, levels: Array) -> sparse.csr_array:
+def _completions(values: np.ndarray, levels: np.ndarray) -> sparse.csr_array:
     """Which complete rows could lie behind each of the given ones, as (rows, complete rows)."""
     owners, filled = np.arange(values.shape[1]), values
     for column, count in enumerate(levels):
@@ -38,7 +37,7 @@ def _completions(values: Array, levels: Array) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(owners)), (owners, which.ravel())))
 
 
-def _saturated(behind: sparse.csr_array, counts: Array) -> Array:
+def _saturated(behind: sparse.csr_array, counts: np.ndarray) -> np.ndarray:
     """The maximum-likelihood probabilities of the complete rows."""
     back, probabilities = behind.T.tocsr(), np.full(behind.shape[1], 1 / behind.shape[1])
     last = -np.inf
@@ -50,13 +49,13 @@ def _saturated(behind: sparse.csr_array, counts: Array) -> Array:
     return probabilities
 
 
-def _statistics(counts: Array, log_expected: Array) -> Array:
+def _statistics(counts: np.ndarray, log_expected: np.ndarray) -> np.ndarray:
     """G-squared and chi-squared, from the cells that hold rows."""
     log_ratio = np.log(counts) - log_expected
     return np.array([2 * counts @ log_ratio, counts @ np.expm1(np.minimum(log_ratio, 600))])
 
 
-def goodness(density: Density, values: Array, counts: Array, levels: Array) -> Array:
+def goodness(density: Density, values: np.ndarray, counts: np.ndarray, levels: np.ndarray) -> np.ndarray:
     """The two statistics of distinct rows for the model, and then the two for missing completely at random."""
     pattern = np.unique(np.isnan(values), axis=1, return_inverse=True)[1].ravel()
     log_totals = np.log(np.bincount(pattern, counts))[pattern]
@@ -68,7 +67,7 @@ def goodness(density: Density, values: Array, counts: Array, levels: Array) -> A
     return np.append(np.maximum(together - mcar, 0), mcar)
 
 
-def degrees_of_freedom(values: Array, levels: Array, n_parameters: int) -> Array:
+def degrees_of_freedom(values: np.ndarray, levels: np.ndarray, n_parameters: int) -> np.ndarray:
     """Those of `goodness`. The saturated model has a parameter for each set of columns that some row has together."""
     patterns = np.unique(~np.isnan(values), axis=1)
     free_cells = np.exp(np.minimum(np.log(levels) @ patterns, 600)).round() - 1
@@ -76,7 +75,7 @@ def degrees_of_freedom(values: Array, levels: Array, n_parameters: int) -> Array
     return np.repeat([saturated - n_parameters, free_cells.sum() - saturated], 2)
 
 
-def _estimable(patterns: Array, levels: Array) -> float:
+def _estimable(patterns: np.ndarray, levels: np.ndarray) -> float:
     """The log-linear terms that lie within some pattern (patterns, columns), without the constant."""
 
     @cache
@@ -89,7 +88,7 @@ def _estimable(patterns: Array, levels: Array) -> float:
     return terms(0, frozenset(range(len(patterns)))) - 1
 
 
-def skipped_question(values: Array, counts: Array, levels: Array) -> tuple[int, int] | None:
+def skipped_question(values: np.ndarray, counts: np.ndarray, levels: np.ndarray) -> tuple[int, int] | None:
     """A column, and another that no row has at one of its levels, although chance would give it ten such rows."""
     observed = ~np.isnan(values) * counts
     for column, count in enumerate(levels):

@@ -9,7 +9,6 @@ from scipy.special import gammaincc
 
 from bayesmix.diagnostics.discrepancies import association, pairs_of, shape
 from bayesmix.errors import check_whole
-from bayesmix.families.arrays import Array
 from bayesmix.families.prior import Prior
 from bayesmix.fitting.display import Block, Displayed
 from bayesmix.fitting.estimation import with_rows
@@ -65,7 +64,7 @@ def check_draws(draws: Draws, replicates: int, seed: int) -> PredictiveChecks:
     fit, pairs, table = draws.fit, pairs_of(draws.fit), draws.fit.rows()
     values = table.values[:, table.repeats("A predictive check")]
 
-    def discrepancies(density: Density, values: Array) -> Array:
+    def discrepancies(density: Density, values: np.ndarray) -> np.ndarray:
         weights = density.responsibilities(values)
         shapes = [shape(residuals, weights) for residuals in density.residuals(values).values()]
         return np.concatenate(
@@ -75,7 +74,7 @@ def check_draws(draws: Draws, replicates: int, seed: int) -> PredictiveChecks:
             ]
         )
 
-    def replicate(numbered: tuple[int, Density]) -> Array:
+    def replicate(numbered: tuple[int, Density]) -> np.ndarray:
         number, density = numbered
         return discrepancies(density, density.simulate(values, np.random.default_rng([seed, number]))[0])
 

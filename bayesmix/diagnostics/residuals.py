@@ -14,7 +14,7 @@ from bayesmix.diagnostics.goodness import (
     goodness,
     skipped_question,
 )
-from bayesmix.families.arrays import Array, Rows
+from bayesmix.families.arrays import Rows
 from bayesmix.fitting.bootstrap import bootstrap, p_value, refitted
 from bayesmix.fitting.display import Block, Displayed
 from bayesmix.fitting.estimation import with_rows
@@ -52,7 +52,7 @@ class Residuals(Displayed):
         return [opening, self._pairs.head(10), self._overall, list(self.notes)]
 
 
-def _why_no_overall_test(fit: Fit, levels: Array) -> list[str]:
+def _why_no_overall_test(fit: Fit, levels: np.ndarray) -> list[str]:
     values, counts = fit.rows().distinct
     if (count_completions(values, levels) - 1).sum() > MOST_COMPLETIONS:
         return ["There is no overall test: the missing cells can be filled in too many ways for a saturated model."]
@@ -65,7 +65,7 @@ def _why_no_overall_test(fit: Fit, levels: Array) -> list[str]:
     return []
 
 
-def _overall(fit: Fit, statistics: Array, p_values: Array) -> pd.DataFrame:
+def _overall(fit: Fit, statistics: np.ndarray, p_values: np.ndarray) -> pd.DataFrame:
     values, levels = fit.rows().distinct[0], np.array([len(column.levels) for column in fit.schema.columns])
     freedom = degrees_of_freedom(values, levels, fit.n_parameters)
     asymptotic = np.where(freedom > 0, chdtrc(np.maximum(freedom, 1), statistics), np.nan)
@@ -105,12 +105,12 @@ def residuals(
     notes = _why_no_overall_test(fit, levels) if tabular else []
     tabular = tabular and not notes
 
-    def measure(density: Density, values: Array, weights: Array) -> Array:
+    def measure(density: Density, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
         shares = density.responsibilities(values) * weights
         bvr = association(fit, density, values, shares).chi_squared()[pairs.first, pairs.second] / pairs.freedom
         return np.append(bvr, goodness(density, values, weights, levels) if tabular else [])
 
-    def of_replicate(rows: Rows, seed: int) -> Task[Array]:
+    def of_replicate(rows: Rows, seed: int) -> Task[np.ndarray]:
         return measure((yield from refitted(fit, rows)), *rows)
 
     replicated = bootstrap(fit, of_replicate, replicates, seed, progress)

@@ -3,15 +3,17 @@
 Every eager JAX call on a new shape compiles, so host code passes NumPy arrays and stays in NumPy.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import add
 from typing import Annotated, Any, dataclass_transform
 
 import jax
 import numpy as np
 
-type Array = Any
-"""A NumPy or a JAX array."""
+type Array = np.ndarray | jax.Array
+"""NumPy's on the host, and JAX's in a kernel."""
 
 # The shapes that recur. A leading "..." is a batch of starts, chains or draws.
 type Values = Annotated[Array, "columns, rows"]
@@ -31,8 +33,8 @@ type ByRow = Annotated[Array, "..., rows"]
 
 type ByClusterAndRow = Annotated[Array, "..., clusters, rows"]
 
-type Rows = tuple[Values, ByRow]
-"""Values and their weights."""
+type Rows = tuple[np.ndarray, np.ndarray]
+"""Values and their weights, on the host."""
 
 type Profile = Annotated[Array, "..., clusters, entries"]
 
@@ -57,7 +59,7 @@ def pytree[T](cls: type[T]) -> type[T]:
     return jax.tree_util.register_dataclass(dataclass(frozen=True, eq=False)(cls))
 
 
-def namespace(*arrays: Array) -> Any:
+def namespace(*arrays: Array | float) -> Any:
     """`jax.numpy` if any argument is a JAX array, and NumPy otherwise."""
     return jax.numpy if any(isinstance(array, jax.Array) for array in arrays) else np
 
@@ -84,32 +86,37 @@ def upper_triangle(matrices: Array) -> Array:
     return matrices[..., i, j]
 
 
+def add_up(arrays: Iterable[Array]) -> Array:
+    """The sum of one or more arrays."""
+    return reduce(add, arrays)
+
+
 def normalise(counts: Array) -> Array:
     """Probabilities in proportion to `counts` along the last axis, none exactly zero."""
     counts = namespace(counts).maximum(counts, TINY)
     return counts / counts.sum(-1, keepdims=True)
 
 
-def softmax(logits: Array, axis: int) -> tuple[Array, Array]:
+def softmax[A: Array](logits: A, axis: int) -> tuple[A, A]:
     """Probabilities along `axis`, and the logarithm of their normaliser."""
     xp = namespace(logits)
     peak = logits.max(axis, keepdims=True)
     odds = xp.exp(logits - peak)
-    total = odds.sum(axis, keepdims=True)
-    return odds / total, (peak + xp.log(total)).squeeze(axis)
+    normaliser = odds.sum(axis, keepdims=True)
+    return odds / normaliser, (peak + xp.log(normaliser)).squeeze(axis)
 
 
-def log_gamma_integral(shape: Array, rate: Array = 1.0) -> Array:
+def log_gamma_integral(shape: Array | float, rate: Array | float = 1.0) -> Array:
     """The logarithm of the integral of x^(shape - 1) exp(-rate x), in JAX."""
     return jax.lax.lgamma(1.0 * shape) - shape * jax.numpy.log(rate)
 
 
-def entropy(responsibilities: Array) -> Array:
+def entropy(responsibilities: np.ndarray) -> np.ndarray:
     """Each row's -sum tau log tau over the clusters, which are on the first axis."""
     return -(responsibilities * np.log(np.maximum(responsibilities, 1e-300))).sum(0)
 
 
-def choose(probabilities: Array, rng: np.random.Generator) -> Array:
+def choose(probabilities: Array, rng: np.random.Generator) -> np.ndarray:
     """Draw an index along the last axis."""
     uniform = rng.random(probabilities.shape[:-1])
-    return (probabilities.cumsum(-1)[..., :-1] < uniform[..., None]).sum(-1)
+    return (np.cumsum(probabilities, -1)[..., :-1] < uniform[..., None]).sum(-1)

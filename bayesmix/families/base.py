@@ -74,7 +74,7 @@ class Variates(NamedTuple):
 class Part(ABC):
     """What has parameters in a mixture: a family, the membership model, the noise or the learned transforms."""
 
-    columns: Array
+    columns: np.ndarray  # positions in the table
 
     @property
     @abstractmethod

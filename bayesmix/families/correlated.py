@@ -95,7 +95,7 @@ class Correlated(Normal):
         products = upper_triangle(precision * (np.eye(self.d) / 2 - 1))
         return side_by_side([np.zeros(self.d), level[..., None], slope, products])
 
-    def update(self, statistics: Statistics, kappa: Array) -> tuple[Array, Array, Array]:
+    def update(self, statistics: Statistics, kappa: Array | float) -> tuple[Array, Array, Array]:
         """The rows, the posterior mean, and the matrix of squares about it, pooled if the covariance is."""
         rows, total, products = namespace(statistics).split(statistics[..., self.d :], [1, 1 + self.d], -1)
         location = total / (rows + kappa)
@@ -105,7 +105,7 @@ class Correlated(Normal):
     def freedom(self, prior: Prior) -> float:
         return 2 * prior.precision_shape + self.d - 1
 
-    def inverse_scale(self, spread: Array, squares: Array = 0.0) -> Array:
+    def inverse_scale(self, spread: Array, squares: Array | float = 0.0) -> Array:
         return 2 * spread[..., None] * np.eye(self.d) + squares
 
     def floored_inverse(self, covariance: Array, location: Array) -> Array:

@@ -9,14 +9,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from bayesmix.families.arrays import (
-    Array,
-    ByClusterAndRow,
-    Values,
-    choose,
-    namespace,
-    softmax,
-)
+from bayesmix.families.arrays import Array, ByClusterAndRow, Values, choose, namespace, softmax
 from bayesmix.families.units import Units
 
 
@@ -70,7 +63,7 @@ class Completion(NamedTuple):
         by_cell = self.means.transpose(1, 0, 3, 2), variances, self.cells.swapaxes(0, 1)[..., None]
         return np.einsum("krj,kr->jr", units.moments(*by_cell)[0], responsibilities)
 
-    def draw(self, units: Units, clusters: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, Values]:
+    def draw(self, units: Units, clusters: np.ndarray, rng: np.random.Generator) -> tuple[Array, Values]:
         """Each row's cell, and its columns in the user's units."""
         rows, clusters = np.arange(len(clusters)), clusters % len(self.cells)
         cells = choose(self.cells[clusters, :, rows], rng)

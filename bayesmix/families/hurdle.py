@@ -16,6 +16,7 @@ from bayesmix.families.arrays import (
     Profile,
     Statistics,
     Values,
+    add_up,
     namespace,
     pytree,
     side_by_side,
@@ -46,7 +47,7 @@ class Hurdle(ConjugateFamily):
     least_distinct = 3
     has_variance = True
     density_of = "a spike and numbers"
-    spike: Array
+    spike: np.ndarray
     gate: Categorical
     rest: Normal
 
@@ -111,7 +112,7 @@ class Hurdle(ConjugateFamily):
         return rest | gate
 
     def log_evidence(self, statistics: Statistics, previous: Parameters, prior: Prior) -> Array:
-        return sum(half.log_evidence(own, previous, prior) for half, own in self.halves(statistics))
+        return add_up(half.log_evidence(own, previous, prior) for half, own in self.halves(statistics))
 
     def declare(self, site: Site, prior: Prior, active: Active) -> Parameters:
         return self.gate.declare(site, prior, active) | self.rest.declare(site, prior, active)

@@ -76,7 +76,7 @@ class Normal(ConjugateFamily):
         """Add up over the clusters that share a variance."""
         return per_cluster.sum(-2, keepdims=True) if self.pooled else per_cluster
 
-    def update(self, statistics: Statistics, kappa: Array) -> tuple[Array, Array, Array]:
+    def update(self, statistics: Statistics, kappa: Array | float) -> tuple[Array, Array, Array]:
         """The rows, the posterior mean and the sum of squares about it, given `kappa` prior rows."""
         rows, total, squares = namespace(statistics).split(statistics, 3, -1)
         location = total / (rows + kappa)

@@ -22,6 +22,7 @@ from bayesmix.families.arrays import (
     Profile,
     Statistics,
     Values,
+    add_up,
     namespace,
     outer,
     pytree,
@@ -65,7 +66,7 @@ class Regression(ExponentialFamily):
     table: LogLinear
     children: Array
     parents: Array
-    indicators: Array  # (indicators, 2): the column's position in the user's table, and the level
+    indicators: np.ndarray  # (indicators, 2): the column's position in the user's table, and the level
     design: Array  # (indicators, cells)
     common: tuple[bool, ...] = static()  # for each block
 
@@ -114,7 +115,7 @@ class Regression(ExponentialFamily):
 
     def _precision(self, parameters: Parameters) -> Array:
         """Of the residuals, which is block diagonal."""
-        return sum(
+        return add_up(
             np.eye(self.d)[:, span] @ block.precision_matrix(_own(family.name, parameters)) @ np.eye(self.d)[span]
             for family, block, span in self._each_block()
         )

@@ -71,7 +71,7 @@ def rejected_by(transform: str, cells: np.ndarray) -> np.ndarray:
 
 def named_only(transform: str, cells: np.ndarray) -> np.ndarray:
     """A column after its named transform. A learned one, before it is learned, changes nothing."""
-    return NAMED[transform].forward(np, cells) if transform in NAMED else cells
+    return np.asarray(NAMED[transform].forward(np, cells)) if transform in NAMED else cells
 
 
 @pytree
@@ -153,7 +153,7 @@ class Transforms:
     @property
     def _t(self) -> Array:
         """The bend, moved off zero, where the formulas are 0 / 0."""
-        return self.bend + 2e-9 * (abs(self.bend) < 1e-9)
+        return self.bend + 2e-9 * (self.bend**2 < 1e-18)
 
     def _curve(self, x: Array) -> tuple[Array, Array]:
         """The learned map on the unit interval, and its slope there."""

@@ -79,9 +79,9 @@ class Units:
             mean = (shares * means).sum(0)
             return self.restore(mean), self.scale * (shares * (variances + (means - mean) ** 2)).sum(0) ** 0.5
         nodes, weights = (array.reshape(-1, *[1] * means.ndim) for array in (_NODES, _NODE_WEIGHTS))
-        x, weights = self.restore(means + xp.sqrt(variances) * nodes), shares * weights / weights.sum()
-        mean = (weights * x).sum((0, 1))
-        return mean, self.scale * (weights * ((x - mean) / self.scale) ** 2).sum((0, 1)) ** 0.5
+        x, masses = self.restore(means + xp.sqrt(variances) * nodes), shares * weights / weights.sum()
+        mean = (masses * x).sum((0, 1))
+        return mean, self.scale * (masses * ((x - mean) / self.scale) ** 2).sum((0, 1)) ** 0.5
 
     def least_variance(self, location: Array) -> Array:
         """The smallest standardised variance allowed at these means.

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from bayesmix.errors import check_whole
-from bayesmix.families.arrays import Array, Rows
+from bayesmix.families.arrays import Rows
 from bayesmix.fitting.result import Fit
 from bayesmix.inference.em.optima import find_optima, refit
 from bayesmix.inference.em.queue import Task, complete
@@ -15,15 +15,15 @@ from bayesmix.table.rows import merge_rows
 
 
 def bootstrap(
-    fit: Fit, statistic: Callable[[Rows, int], Task[Array]], replicates: int, seed: int, progress: bool
-) -> Array:
+    fit: Fit, statistic: Callable[[Rows, int], Task[np.ndarray | float]], replicates: int, seed: int, progress: bool
+) -> np.ndarray:
     """`statistic(rows, seed)` for each replicate, stacked on the first axis."""
     check_whole("replicates", replicates)
     check_whole("seed", seed, 0)
     table = fit.rows()
     template = table.values[:, table.repeats("The bootstrap")]
 
-    def replicate(number: int) -> Task[Array]:
+    def replicate(number: int) -> Task[np.ndarray | float]:
         rng = np.random.default_rng([seed, fit.k, number])
         values = fit.density.simulate(template, rng)[0]
         result = yield from statistic(merge_rows(values, np.ones(values.shape[1])), int(rng.integers(2**31)))
@@ -47,6 +47,6 @@ def searched(fit: Fit, rows: Rows, ks: list[int], seed: int) -> Task[list[Densit
     return [Density(fit.mixture, optima[k].theta) for k in ks]
 
 
-def p_value(observed: Array, replicated: Array) -> Array:
+def p_value(observed: np.ndarray | float, replicated: np.ndarray) -> np.ndarray:
     """The Monte Carlo p-value, which counts the observed table among the replicates."""
     return (1 + (replicated >= observed - 1e-6).sum(0)) / (1 + len(replicated))

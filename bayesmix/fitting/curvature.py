@@ -53,7 +53,8 @@ def _at_optimum(fit: Fit) -> Fit:
 
 def _free_entries(fit: Fit) -> tuple[np.ndarray, np.ndarray]:
     """As `free_entries`, with one coefficient held fixed for each flat direction. Returns those directions too."""
-    masks, flat = free_entries(fit.mixture, fit.theta, fit.optimum.statistics), np.zeros((0, 0))
+    masks = free_entries(fit.mixture, fit.theta, fit.optimum.statistics)
+    flat: np.ndarray = np.zeros((0, 0))
     if isinstance(logit := fit.mixture.membership, Logit) and fit.k > 1:
         flat = logit.flat_directions(fit.theta["membership"], *fit.rows().distinct)
         free = np.array(masks["membership"]["coefficients"])

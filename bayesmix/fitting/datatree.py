@@ -7,7 +7,6 @@ import jax
 import numpy as np
 import xarray as xr
 
-from bayesmix.families.arrays import Array
 from bayesmix.families.entries import Quantity
 from bayesmix.fitting.result import Fit
 from bayesmix.inference.mcmc.draws import pointwise
@@ -57,7 +56,7 @@ def posterior(fit: Fit, draws: Theta) -> xr.Dataset:
     return _dataset(variables, coords)
 
 
-def _row_labels(fit: Fit, repeats: Array) -> Array:
+def _row_labels(fit: Fit, repeats: np.ndarray) -> np.ndarray:
     index = fit.rows().frame.index[fit.rows().positions[repeats]]
     return index.to_numpy() if index.is_unique and index.nlevels == 1 else np.arange(len(index))
 
@@ -66,7 +65,7 @@ def _pooled(draws: Theta) -> tuple[Theta, tuple[int, int]]:
     return jax.tree.map(lambda a: a.reshape(-1, *a.shape[2:]), draws), jax.tree.leaves(draws)[0].shape[:2]
 
 
-def log_likelihood(fit: Fit, draws: Theta, repeats: Array) -> xr.Dataset:
+def log_likelihood(fit: Fit, draws: Theta, repeats: np.ndarray) -> xr.Dataset:
     """The variable `rows`, in which a row of frequency f appears f times."""
     pooled, shape = _pooled(draws)
     blocks = pointwise(fit.mixture, pooled, np.ones(fit.k, bool), fit.rows().values[:, repeats])
@@ -74,7 +73,7 @@ def log_likelihood(fit: Fit, draws: Theta, repeats: Array) -> xr.Dataset:
     return _dataset({"rows": (["observation"], rows)}, {"observation": _row_labels(fit, repeats)})
 
 
-def predictive(fit: Fit, draws: Theta, repeats: Array, seed: int) -> dict[str, xr.Dataset]:
+def predictive(fit: Fit, draws: Theta, repeats: np.ndarray, seed: int) -> dict[str, xr.Dataset]:
     """The groups `observed_data` and `posterior_predictive`: a variable for each column, with levels by position."""
     (pooled, shape), rng, values = _pooled(draws), np.random.default_rng(seed), fit.rows().values[:, repeats]
     thetas = (jax.tree.map(lambda array, draw=draw: array[draw], pooled) for draw in range(np.prod(shape)))
@@ -93,5 +92,5 @@ def predictive(fit: Fit, draws: Theta, repeats: Array, seed: int) -> dict[str, x
     }
 
 
-def sample_stats(diverging: Array) -> xr.Dataset:
+def sample_stats(diverging: np.ndarray) -> xr.Dataset:
     return _dataset({"diverging": ([], diverging)}, {})

@@ -211,7 +211,7 @@ def fit_each_k(
         proportions = optimum.theta["membership"].get("proportions", sizes / sizes.sum()) * (1 - density.noise_share)
         smaller = {j: fit.log_likelihood for j, fit in fits.items()}
         p, r = mixture.n_parameters(k), mixture.per_cluster
-        evidence = Evidence(float(log_likelihood), table.n, p, r, float(doubt), proportions, smaller)
+        evidence = Evidence(float(log_likelihood), table.n, p, r, float(doubt), np.asarray(proportions), smaller)
         fits[k] = Fit(
             table.schema, specification, optimum, evidence, settings, table, _infinite(table, density, settings)
         )

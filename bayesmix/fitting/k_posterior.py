@@ -1,6 +1,6 @@
 """`posterior_k`: the posterior over the number of clusters."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import ceil
 from typing import Unpack
 
@@ -141,8 +141,7 @@ def count_clusters(
     starts = np.zeros((4, width, mixture.width))
     starts[:2, 0] = n * features.mean(0)
     starts[2:, :max_k] = n / max_k * random_centres(features, np.ones(len(features)), 2, max_k, rng)
-    sampler = Telescoping.on(mixture, prior, values, starts[0])
-    sampler = replace(sampler, conditional=conditional_of_k(n, max_k, width))
+    sampler = Telescoping.on(mixture, prior, values, starts[0], conditional=conditional_of_k(n, max_k, width))
 
     length = draws or 2000
     state, _ = gibbs.run(sampler, sampler.state_at(starts, gibbs.key_from(seed)), ceil(length / 2))

@@ -123,7 +123,7 @@ class Fit(Displayed):
     @property
     def sites(self) -> dict[str, np.ndarray]:
         """The estimates under the site names of `bm.numpyro_model`."""
-        return {site: array.copy() for site, array in as_sites(self.theta).items()}
+        return {site: np.array(array) for site, array in as_sites(self.theta).items()}
 
     @property
     def profiles(self) -> pd.DataFrame:
@@ -255,7 +255,7 @@ class Fit(Displayed):
             if (variable.position, MEAN) in profile and (variable.position, SD) in profile:
                 mean, reach = profile[variable.position, MEAN], FAR * profile[variable.position, SD]
                 ends = [*(mean - reach), *(mean + reach), variable.constants.get("spike", mean[0])]
-                ranges[variable.position] = min(ends), max(ends)
+                ranges[variable.position] = np.min(ends), np.max(ends)
         return FrozenDict(ranges)
 
     def classify(self, data: object = None) -> tuple[pd.Series, pd.DataFrame, pd.Series]:

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from bayesmix.families.arrays import Array
 from bayesmix.families.prior import Prior
 from bayesmix.fitting.result import Fit
 from bayesmix.fitting.sampling import chains_at, gibbs_kernel
@@ -24,7 +23,7 @@ class Draws(NamedTuple):
 
     fit: Fit
     theta: Theta
-    active: Array
+    active: np.ndarray
 
     def spaced(self, count: int) -> list[Density]:
         """`count` draws from all along the chains, without the spare clusters."""
@@ -43,4 +42,6 @@ def short_run(fit: Fit, prior: Prior | None, seed: int, draws: int = 1000) -> Dr
     sampler, state = chains_at(gibbs_kernel(fit, prior=prior), fit.optimum.statistics, spare_width(fit.k), 4, seed)
     state, _ = gibbs.run(sampler, state, gibbs.CHUNK)
     state, theta = gibbs.run(sampler, state, ceil(draws / 4))
-    return Draws(fit, jax.tree.map(lambda array: array.reshape(-1, *array.shape[2:]), theta), state.active[0])
+    return Draws(
+        fit, jax.tree.map(lambda array: array.reshape(-1, *array.shape[2:]), theta), np.asarray(state.active[0])
+    )

@@ -106,7 +106,7 @@ def _membership(table: Table) -> Membership:
     if not schema.covariates:
         return Proportions(columns)
     logit = Logit.build(columns, tuple(len(column.levels) for column in schema.covariates), table.values, table.weights)
-    require_independent(logit.features(table.values), schema.terms)
+    require_independent(np.asarray(logit.features(table.values)), schema.terms)
     return logit
 
 

@@ -9,16 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bayesmix.families.arrays import (
-    Active,
-    Array,
-    ByRow,
-    Features,
-    Natural,
-    Rows,
-    Statistics,
-    Values,
-)
+from bayesmix.families.arrays import Active, Array, ByRow, Features, Natural, Statistics, Values
 from bayesmix.inference.runtime import on_accelerator
 from bayesmix.model.mixture import Mixture, Theta
 
@@ -81,15 +72,15 @@ class Blocks(NamedTuple):
         blocks = cls(
             values=padded,
             weights=np.where(rows < 0, 0.0, weights[rows]),
-            used=np.int64(used),
-            end=np.int64(end) if len(apart) else None,
+            used=np.array(used),
+            end=np.array(end) if len(apart) else None,
             noise=None if noise is None else noise[rows],
         )
         with jax.enable_x64(True):
             return jax.device_put(blocks, may_alias=True)
 
     @classmethod
-    def for_em(cls, mixture: Mixture, values: Values, weights: ByRow) -> "Blocks":
+    def for_em(cls, mixture: Mixture, values: np.ndarray, weights: np.ndarray) -> "Blocks":
         """Rows with as many gaps stand together, since a block costs as much as its row with the most."""
         apart = np.flatnonzero(mixture.needs_e_step(values))
         apart = apart[np.argsort(np.isnan(values[:, apart]).sum(0), kind="stable")]
@@ -100,7 +91,7 @@ class Blocks(NamedTuple):
         return self.weights.size > LONG
 
     @property
-    def rows(self) -> Rows:
+    def rows(self) -> tuple[Values, ByRow]:
         """The values as (columns, rows), and the weights."""
         return self.values.swapaxes(0, 1).reshape(self.values.shape[1], -1), self.weights.ravel()
 
@@ -124,7 +115,7 @@ def accumulate(mixture: Linear, blocks: Blocks, natural: Natural, dtype: Any, la
     (batch, k, width), size = natural.shape, blocks.weights.shape[-1]
     eta = natural.swapaxes(0, 1).reshape(k * batch, width).astype(dtype)
 
-    def add(block: Array, sums: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array]:
+    def add(block: Array, sums: tuple[Any, ...]) -> tuple[Any, ...]:
         features = mixture.features(blocks.values[block], dtype)
         weights = blocks.weights[block].astype(dtype)
         logits = jnp.matmul(eta, features, precision="highest").reshape(k, batch, size)

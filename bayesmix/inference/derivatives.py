@@ -8,11 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
 
-from bayesmix.families.arrays import (
-    Array,
-    Statistics,
-    Values,
-)
+from bayesmix.families.arrays import Array, Statistics, Values
 from bayesmix.inference.blocks import fixed_size_slices
 from bayesmix.inference.runtime import kernel
 from bayesmix.model.logit import Logit
@@ -24,25 +20,27 @@ _ROWS = 512
 class Derivatives(NamedTuple):
     """Of some rows. The last axis of each runs over the entries of theta."""
 
-    scores: Array  # (rows, entries)
-    hessian: Array  # of the weighted log-likelihood
-    crossed: Array  # of responsibilities @ (weights * marks)', as (clusters, marks, entries)
+    scores: np.ndarray  # (rows, entries)
+    hessian: np.ndarray  # of the weighted log-likelihood
+    crossed: np.ndarray  # of responsibilities @ (weights * marks)', as (clusters, marks, entries)
 
 
-def _moved(mixture: Mixture, theta: Theta, flat: Array) -> Theta:
+def _moved(mixture: Mixture, theta: Theta, flat: jax.Array) -> Theta:
     return mixture.constrain(ravel_pytree(theta)[1](flat))
 
 
 @kernel()
-def _of_block(mixture: Mixture, theta: Theta, values: Values, weights: Array, marks: Array) -> Derivatives:
-    def total(flat: Array) -> tuple[Array, tuple[Array, Array]]:
+def _of_block(
+    mixture: Mixture, theta: Theta, values: Values, weights: Array, marks: Array
+) -> tuple[Array, Array, Array]:
+    def total(flat: jax.Array) -> tuple[Array, tuple[Array, Array]]:
         responsibilities, fitted = mixture.posterior(_moved(mixture, theta, flat), values)
         return fitted @ weights, (fitted, responsibilities @ (weights * marks).T)
 
     flat = ravel_pytree(theta)[0]
     _, along = jax.linearize(jax.grad(total, has_aux=True), flat)
     hessian, (scores, crossed) = jax.lax.map(along, jnp.eye(len(flat)), batch_size=16)
-    return Derivatives(scores.T, hessian, jnp.moveaxis(crossed, 0, -1))
+    return scores.T, hessian, jnp.moveaxis(crossed, 0, -1)
 
 
 def differentiate(
@@ -51,17 +49,17 @@ def differentiate(
     """The derivatives of one block of rows at a time. `marks` is any (marks, rows) array, held fixed."""
     for rows, picked in fixed_size_slices(len(weights), _ROWS):
         count = rows.stop - rows.start
-        block = _of_block(
+        scores, hessian, crossed = _of_block(
             mixture, theta, values[:, picked], weights[picked] * (np.arange(_ROWS) < count), marks[:, picked]
         )
-        yield rows, block._replace(scores=block.scores[:count])
+        yield rows, Derivatives(scores[:count], hessian, crossed)
 
 
 @kernel()
 def reported(mixture: Mixture, theta: Theta, order: Array) -> tuple[Array, Array]:
     """The membership's estimates, any share of noise, and the profiles, flat, with their Jacobian."""
 
-    def estimates(flat: Array) -> Array:
+    def estimates(flat: jax.Array) -> Array:
         moved, membership = _moved(mixture, theta, flat), mixture.membership
         own = moved["membership"]
         noise = moved["noise"]["share"] if mixture.noise else jnp.zeros(0)

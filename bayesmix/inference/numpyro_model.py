@@ -7,10 +7,7 @@ import jax
 import numpy as np
 import numpyro
 
-from bayesmix.families.arrays import (
-    Array,
-    Values,
-)
+from bayesmix.families.arrays import Array
 from bayesmix.families.distributions import dist
 from bayesmix.families.prior import Prior
 from bayesmix.model.density import Density
@@ -27,7 +24,7 @@ class RowDistribution(dist.Distribution):
     support = dist.constraints.real_vector
     pytree_data_fields = ("mixture", "theta", "template")
 
-    def __init__(self, mixture: Mixture, theta: Theta, template: Array) -> None:
+    def __init__(self, mixture: Mixture, theta: Theta, template: np.ndarray) -> None:
         """New rows take their covariates and missing cells from `template`, which is (columns, rows)."""
         self.mixture, self.theta, self.template = mixture, theta, template
         super().__init__(template.shape[1:], template.shape[:1], validate_args=False)
@@ -52,7 +49,9 @@ class RowDistribution(dist.Distribution):
         return jax.lax.bitcast_convert_type(drawn, dtype).reshape(self.shape(sample_shape))
 
 
-def mixture_model(mixture: Mixture, prior: Prior, k: int, values: Values, weights: Array) -> Callable[..., Theta]:
+def mixture_model(
+    mixture: Mixture, prior: Prior, k: int, values: np.ndarray, weights: np.ndarray
+) -> Callable[..., Theta]:
     """The NumPyro model of a table's values (columns, rows) with `k` clusters."""
 
     def model(observed: bool = True) -> Theta:

@@ -6,15 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from bayesmix.families.arrays import (
-    Active,
-    Array,
-    Features,
-    Parameters,
-    Statistics,
-    Values,
-    pytree,
-)
+from bayesmix.families.arrays import Active, Array, Features, Parameters, Statistics, Values, pytree
 from bayesmix.families.base import Part, Site
 from bayesmix.families.prior import Prior
 from bayesmix.families.transforms import Transforms

@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesmix.errors import DataError, listing
 from bayesmix.families import FAMILIES
+from bayesmix.families.arrays import Array
 from bayesmix.families.base import Variable, positions
 from bayesmix.families.transforms import KINDS
 from bayesmix.model.logit import regression_terms
@@ -100,6 +101,6 @@ def check_rows(structure: Structure, variables: Sequence[Variable], values: np.n
             )
 
 
-def _are_collinear(terms: np.ndarray) -> bool:
+def _are_collinear(terms: Array) -> bool:
     reach = np.ptp(terms, 1, keepdims=True)
     return not reach.all() or np.linalg.eigvalsh(np.atleast_2d(np.corrcoef(terms / reach)))[0] < 1e-10

@@ -109,7 +109,11 @@ class Density:
     @cached_property
     def dependence(self) -> dict[tuple[int, int], np.ndarray]:
         """See `Family.dependence`."""
-        return {pair: table for f in self.mixture.families for pair, table in f.dependence(self.theta[f.name]).items()}
+        return {
+            pair: np.asarray(table)
+            for f in self.mixture.families
+            for pair, table in f.dependence(self.theta[f.name]).items()
+        }
 
     def on_floor(self) -> np.ndarray:
         """Whether each cluster's spread in each modelled column ended on its floor."""

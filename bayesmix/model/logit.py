@@ -9,10 +9,10 @@ from bayesmix.families.arrays import (
     IMPOSSIBLE,
     Active,
     Array,
+    ByRow,
     Features,
     Natural,
     Parameters,
-    Rows,
     Statistics,
     Values,
     namespace,
@@ -74,7 +74,7 @@ class Logit(Membership):
     levels: tuple[int, ...] = static()  # of each covariate, or 0 for a numeric one
 
     @classmethod
-    def build(cls, columns: Array, levels: tuple[int, ...], values: Values, weights: Array) -> Self:
+    def build(cls, columns: np.ndarray, levels: tuple[int, ...], values: Values, weights: Array) -> Self:
         terms = regression_terms(values[columns], levels)
         centre = np.average(terms, 1, weights)
         sd = np.sqrt(np.average((terms - centre[:, None]) ** 2, 1, weights))
@@ -105,7 +105,12 @@ class Logit(Membership):
         return self.probabilities(parameters["coefficients"], self.features(values), active)[1]
 
     def m_step(
-        self, statistics: Statistics, previous: Parameters, prior: Prior | None, active: Active, rows: Rows | None
+        self,
+        statistics: Statistics,
+        previous: Parameters,
+        prior: Prior | None,
+        active: Active,
+        rows: tuple[Values, ByRow] | None,
     ) -> Parameters:
         xp = namespace(statistics)
         if not previous or rows is None:
@@ -143,19 +148,19 @@ class Logit(Membership):
         slopes = differences[..., 1:] / self.scale
         return namespace(slopes).concatenate([differences[..., :1] - (slopes @ self.centre)[..., None], slopes], -1)
 
-    def flat_directions(self, parameters: Parameters, values: Values, weights: Array) -> Array:
+    def flat_directions(self, parameters: Parameters, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Those in which the coefficients are infinite for these rows. See `separation`."""
-        coefficients, design = parameters["coefficients"], self.features(values)
+        coefficients, design = parameters["coefficients"], np.asarray(self.features(values))
         probabilities = self.probabilities(coefficients, design, np.ones(len(coefficients), bool))[0]
-        return separation.flat_directions(probabilities, design, weights)
+        return separation.flat_directions(np.asarray(probabilities), design, weights)
 
-    def moved_by(self, flat: Array) -> Array:
+    def moved_by(self, flat: np.ndarray) -> np.ndarray:
         """Which of the `contrasts` change along some flat directions, and so have no finite estimate."""
         steps = np.eye(len(flat)).reshape(len(flat), -1, self.width)
         jacobian = self.contrasts({"coefficients": np.pad(steps, [(0, 0), (1, 0), (0, 0)])}).reshape(len(flat), -1).T
-        return separation.is_moved(jacobian, flat).reshape(-1, self.width)
+        return separation.is_moved(np.asarray(jacobian), flat).reshape(-1, self.width)
 
-    def limits(self, parameters: Parameters, infinite: Array) -> Array:
+    def limits(self, parameters: Parameters, infinite: np.ndarray) -> np.ndarray:
         """The `contrasts`, with the `infinite` ones as such. One between two clusters that both lack a level is NaN."""
         contrasts = self.contrasts(parameters)
         size = np.abs(contrasts) * np.append(1.0, np.maximum(self.scale, 1.0))

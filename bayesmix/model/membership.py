@@ -10,10 +10,10 @@ from bayesmix.families.arrays import (
     Active,
     Array,
     ByClusterAndRow,
+    ByRow,
     Features,
     Natural,
     Parameters,
-    Rows,
     Statistics,
     Values,
     namespace,
@@ -53,7 +53,7 @@ class Membership(Part):
         previous: Parameters,
         prior: Prior | None,
         active: Active,
-        rows: Rows | None,
+        rows: tuple[Values, ByRow] | None,
     ) -> Parameters:
         """The M-step. `rows` holds the values and weights, for a model with no closed form."""
 
@@ -85,7 +85,7 @@ class Proportions(Membership):
         previous: Parameters,
         prior: Prior | None,
         active: Active,
-        rows: Rows | None,
+        rows: tuple[Values, ByRow] | None,
     ) -> Parameters:
         return {"proportions": normalise((statistics[..., 0] + (prior.proportions - 1 if prior else 0)) * active)}
 

@@ -16,9 +16,9 @@ from bayesmix.families.arrays import (
     Natural,
     Parameters,
     Profile,
-    Rows,
     Statistics,
     Values,
+    add_up,
     namespace,
     pytree,
     side_by_side,
@@ -38,7 +38,7 @@ FEW_ROWS = 10
 """A cluster that estimates a variance from fewer expected rows than this may be spurious."""
 
 
-def reorder(theta: Theta, order: Array) -> Theta:
+def reorder(theta: Theta, order: np.ndarray) -> Theta:
     """Take the clusters in `order`, which is (..., clusters) with the batch axes of `theta`."""
 
     def take(array: Array) -> Array:
@@ -126,7 +126,7 @@ class Mixture:
         return namespace(*blocks).concatenate(blocks)
 
     def constant(self, values: Values) -> ByRow:
-        return sum(family.constant(values) for family in self.families)
+        return add_up(family.constant(values) for family in self.families)
 
     def natural(self, theta: Theta, active: Active) -> Natural:
         """Zero for a family that has none."""
@@ -154,7 +154,12 @@ class Mixture:
         return side_by_side([*(blocks | {"noise": self.noise.started(blocks["noise"])}).values()])
 
     def m_step(
-        self, statistics: Statistics, previous: Theta, prior: Prior | None, active: Active, rows: Rows | None = None
+        self,
+        statistics: Statistics,
+        previous: Theta,
+        prior: Prior | None,
+        active: Active,
+        rows: tuple[Values, ByRow] | None = None,
     ) -> Theta:
         """The M-step: the maximum likelihood, or with a prior the posterior's mode. Covariates need the `rows`."""
         blocks = self.split(statistics)
@@ -189,7 +194,7 @@ class Mixture:
             return theta[part][name]
 
         self.declare(score, prior, active)
-        return sum(terms)
+        return add_up(terms)
 
     def log_joint(self, theta: Theta, values: Values, active: Active) -> ByClusterAndRow:
         """The log-density of each row together with each cluster, given that the row is not noise."""
@@ -232,11 +237,11 @@ class Mixture:
         order = self.entry_order() if order is None else order
         return side_by_side([family.profile(theta[family.name]) for family in self.bent(theta).families])[..., order]
 
-    def unobserved(self, statistics: Statistics) -> Profile:
+    def unobserved(self, statistics: Statistics) -> np.ndarray:
         """Which entries of `profile` no row bears on, so that their estimates mean nothing."""
         blocks = self.split(statistics)
         rows = side_by_side([family.rows_behind_entries(blocks[family.name]) for family in self.families])
-        return rows[..., self.entry_order()] < LEAST_ROWS
+        return np.asarray(rows)[..., self.entry_order()] < LEAST_ROWS
 
     def tiny(self, statistics: Statistics, active: Active) -> Active:
         """Which clusters estimate a variance from too few rows."""

@@ -42,7 +42,7 @@ class Noise(Part):
     least: Array
     greatest: Array
     is_discrete: Array
-    spike: Array  # NaN for a column without one
+    spike: np.ndarray  # NaN for a column without one
     transforms: Transforms
 
     @staticmethod

@@ -7,33 +7,32 @@ them laid end to end.
 
 import numpy as np
 
-from bayesmix.families.arrays import Array
 from bayesmix.families.base import LEAST_COUNT
 
 _UNLIKELY = 1e-3  # a row's probability of a cluster that may be on its way to zero
 _ROWS = 8192  # at a time
 
 
-def sum_over_rows(by_cluster: Array, design: Array) -> Array:
+def sum_over_rows(by_cluster: np.ndarray, design: np.ndarray) -> np.ndarray:
     """The sum over rows of a matrix (clusters, clusters, rows) times the outer product of the row's terms."""
     later = range(1, len(by_cluster))
     return np.block([[(design * by_cluster[a, b]) @ design.T for b in later] for a in later])
 
 
-def information(probabilities: Array, design: Array, weights: Array) -> Array:
+def information(probabilities: np.ndarray, design: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The information in rows whose clusters have these probabilities (clusters, rows)."""
     covariances = probabilities[:, None] * (np.eye(len(probabilities))[..., None] - probabilities)
     return sum_over_rows(covariances * weights, design)
 
 
-def reach(directions: Array, design: Array) -> Array:
+def reach(directions: np.ndarray, design: np.ndarray) -> np.ndarray:
     """The most that a unit step along each direction (a column) changes any row's log-odds."""
     by_term = directions.T.reshape(-1, len(design))
     most = [np.abs(by_term @ design[:, start : start + _ROWS]).max(1) for start in range(0, design.shape[1], _ROWS)]
     return np.max(most, 0).reshape(directions.shape[1], -1).max(1)
 
 
-def flat_directions(probabilities: Array, design: Array, weights: Array) -> Array:
+def flat_directions(probabilities: np.ndarray, design: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """An orthonormal basis of the directions that move only probabilities which stand for no rows at all."""
     possible = probabilities > _UNLIKELY
     if possible.all():
@@ -47,6 +46,6 @@ def flat_directions(probabilities: Array, design: Array, weights: Array) -> Arra
     return directions[:, counts < LEAST_COUNT * reach(directions, design) ** 2]
 
 
-def is_moved(jacobian: Array, flat: Array) -> Array:
+def is_moved(jacobian: np.ndarray, flat: np.ndarray) -> np.ndarray:
     """Which linear functions (rows) of the coefficients change along some flat direction."""
     return np.linalg.norm(jacobian @ flat, axis=1) > 1e-6 * np.linalg.norm(jacobian, axis=1)

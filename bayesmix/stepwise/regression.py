@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesmix.families.arrays import Array, softmax
+from bayesmix.families.arrays import softmax
 from bayesmix.model import separation
 from bayesmix.stepwise.third_step import Relation
 
@@ -17,16 +17,16 @@ _LEAST_GAIN = 1e-10
 class Regression(Relation):
     """The parameters are (clusters - 1, terms), against the first cluster."""
 
-    def log_joint(self, beta: Array) -> Array:
+    def log_joint(self, beta: np.ndarray) -> np.ndarray:
         return np.pad(beta, [(1, 0), (0, 0)]) @ self.features
 
-    def probabilities(self, beta: Array) -> Array:
+    def probabilities(self, beta: np.ndarray) -> np.ndarray:
         return softmax(self.log_joint(beta), 0)[0]
 
-    def terms(self, beta: Array, shares: Array) -> Array:
+    def terms(self, beta: np.ndarray, shares: np.ndarray) -> np.ndarray:
         return (shares - self.probabilities(beta)).T[:, 1:, None] * self.features.T[:, None]
 
-    def objective(self, beta: Array, errors: Array) -> float:
+    def objective(self, beta: np.ndarray, errors: np.ndarray) -> float:
         """The log-likelihood of the assignments for ML, and for BCH that of the reweighted rows."""
         logits = self.log_joint(beta)
         probabilities, normaliser = softmax(logits, 0)
@@ -34,16 +34,16 @@ class Regression(Relation):
             return self.weights @ (self.shares(beta, errors) * (logits - normaliser)).sum(0)
         return self.weights @ np.log((probabilities * errors[:, self.assigned]).sum(0) + 1e-300)
 
-    def slope(self, beta: Array, errors: Array) -> Array:
+    def slope(self, beta: np.ndarray, errors: np.ndarray) -> np.ndarray:
         complete = separation.information(self.probabilities(beta), self.features, self.weights)
         if self.method == "bch":
             return -complete
         return separation.information(self.shares(beta, errors), self.features, self.weights) - complete
 
-    def flat_directions(self, beta: Array) -> Array:
+    def flat_directions(self, beta: np.ndarray) -> np.ndarray:
         return separation.flat_directions(self.probabilities(beta), self.features, self.weights)
 
-    def solve(self, errors: Array, basis: Array = None) -> tuple[Array, bool]:
+    def solve(self, errors: np.ndarray, basis: np.ndarray | None = None) -> tuple[np.ndarray, bool]:
         """By Newton's method, within the span of any `basis`. An infinite coefficient grows until it is moot."""
         beta = np.zeros((len(errors) - 1, len(self.features)))
         basis, best = np.eye(beta.size) if basis is None else basis, self.objective(beta, errors)

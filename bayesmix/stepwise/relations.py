@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.errors import DataError, listing
-from bayesmix.families.arrays import Array
 from bayesmix.families.base import LEAST_COUNT
 from bayesmix.families.entries import MEAN, SD
 from bayesmix.model.logit import Logit
@@ -39,7 +38,7 @@ def _index(**levels: Iterable[Any]) -> pd.Index:
     return pd.MultiIndex.from_product(labels, names=list(levels))
 
 
-def _contrasts(k: int) -> dict[str, Array]:
+def _contrasts(k: int) -> dict[str, np.ndarray]:
     """That all clusters are alike, and that each pair is."""
     pairs = {f"{a + 1} v {b + 1}": np.eye(k)[[a]] - np.eye(k)[b] for a, b in combinations(range(k), 2)}
     return {"all": np.eye(k)[1:] - np.eye(k)[0]} | pairs
@@ -54,7 +53,7 @@ def _wald_tests(name: Hashable, by_cluster: Estimate) -> pd.DataFrame:
     return _tests(name, "wald", {label: by_cluster.test(c) for label, c in _contrasts(len(by_cluster.value)).items()})
 
 
-def _score_tests(name: Hashable, tests: ScoreTests, span: Array, sparse: Array) -> pd.DataFrame:
+def _score_tests(name: Hashable, tests: ScoreTests, span: np.ndarray, sparse: np.ndarray) -> pd.DataFrame:
     terms, results = np.eye(len(tests.regression.features))[span], {}
     for label, contrast in _contrasts(len(tests.errors)).items():
         results[label] = tests.test(np.kron(contrast[:, 1:], terms), sparse)
@@ -67,7 +66,7 @@ class _Design:
 
     step: Assignment
     logit: Logit
-    known: Array
+    known: np.ndarray
     regression: Regression  # by ML
 
     @classmethod
@@ -77,18 +76,20 @@ class _Design:
             raise DataError(f"No row has all of the covariates {listing(r.column.name for r in readings)}.")
         levels = tuple(len(reading.column.levels) for reading in readings)
         logit = Logit.build(np.arange(len(readings)), levels, values[:, known], step.fit.rows().weights[known])
-        return cls(step, logit, known, step.relation(Regression, logit.features(values[:, known]), known, "ml"))
+        return cls(
+            step, logit, known, step.relation(Regression, np.asarray(logit.features(values[:, known])), known, "ml")
+        )
 
     @property
     def score_tests(self) -> ScoreTests:
         frequencies = self.step.fit.rows().frequencies[self.known]
         return ScoreTests(self.regression, frequencies, self.step.errors, self.step.errors_covariance)
 
-    def _rows_alike(self, span: Array) -> Array:
+    def _rows_alike(self, span: np.ndarray) -> np.ndarray:
         frequencies = self.step.fit.rows().frequencies[self.known]
         return rows_alike(self.regression.features[span], self.regression.weights, frequencies)
 
-    def sparse(self, span: Array) -> Array:
+    def sparse(self, span: np.ndarray) -> np.ndarray:
         """The rows of a column's levels of which few are expected in the smallest cluster. Numbers have none."""
         weights = self.regression.weights
         if any(len(np.unique(term)) > 2 for term in self.regression.features[span]):
@@ -96,7 +97,7 @@ class _Design:
         smallest = (self.step.responsibilities[:, self.known] @ weights).min() / weights.sum()
         return self._rows_alike(span) * smallest < _FEW_ROWS
 
-    def unseen_variance(self, beta: Array, spans: list[Array]) -> Array:
+    def unseen_variance(self, beta: np.ndarray, spans: list[np.ndarray]) -> np.ndarray:
         """The variance that the score should have in rows with an extreme number.
 
         The fit bends to such a row, so its own residual, on which the sandwich rests, is near zero.
@@ -122,7 +123,7 @@ def relate_covariates(step: Assignment, readings: list[Reading], method: str, le
     found = step.estimate(regression, design.known, beta, design.unseen_variance(beta, spans))
     every = found.map(lambda beta: np.pad(beta, [(1, 0), (0, 0)]))
     infinite = logit.moved_by(regression.flat_directions(beta))
-    shown = every.map(lambda beta: logit.contrasts({"coefficients": beta}).T)
+    shown = every.map(lambda beta: np.transpose(logit.contrasts({"coefficients": beta})))
     shown = shown.on_boundary(infinite.T, logit.limits({"coefficients": every.value}, infinite).T)
     coefficients = shown.log_odds(_index(term=terms, cluster=step.fit.clusters[1:]), level)
 
@@ -139,7 +140,7 @@ def _unsettled(reading: Reading, settled: bool) -> list[str]:
     return [] if settled else [f"The estimates for {reading.column.name!r} did not settle."]
 
 
-def _rows_by_cluster(step: Assignment, reading: Reading) -> Array:
+def _rows_by_cluster(step: Assignment, reading: Reading) -> np.ndarray:
     """How many of the rows assigned to each cluster have an outcome, which must be some in each."""
     rows = step.marks @ (step.fit.rows().frequencies * ~np.isnan(reading.values))
     if rows.min() < 2:
@@ -166,7 +167,7 @@ def relate_categorical_outcome(step: Assignment, reading: Reading, method: str, 
         found.map(np.transpose).on_boundary(fixed.T, found.value.T).table(index, ["probability"] * len(index), level)
     )
 
-    def log_odds_ratios(logs: Array) -> Array:
+    def log_odds_ratios(logs: np.ndarray) -> np.ndarray:
         odds = logs[:, 1:] - logs[:, :1]
         return (odds[1:] - odds[0]).T
 

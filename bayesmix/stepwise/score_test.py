@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import null_space
 from scipy.special import chdtrc
 
-from bayesmix.families.arrays import Array, choose
+from bayesmix.families.arrays import choose
 from bayesmix.model.separation import sum_over_rows
 from bayesmix.stepwise.regression import Regression
 from bayesmix.table.design import SurveyDesign
@@ -23,7 +23,7 @@ _LEAST_SHARE = 0.2
 _REPLICATES, _BATCH = 4000, 250
 
 
-def rows_alike(terms: Array, weights: Array, frequencies: Array) -> Array:
+def rows_alike(terms: np.ndarray, weights: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
     """How many rows are like each one in a column: one over its leverage. For a level, its effective count."""
     design = np.vstack([np.ones(terms.shape[1]), terms])
     sensitivity = np.linalg.pinv((design * weights) @ design.T) @ design
@@ -36,11 +36,11 @@ class ScoreTests:
     """Of a regression by ML, whose rows have `frequencies` and whose `errors` have a covariance."""
 
     regression: Regression
-    frequencies: Array
-    errors: Array
-    errors_covariance: Array
+    frequencies: np.ndarray
+    errors: np.ndarray
+    errors_covariance: np.ndarray
 
-    def test(self, hypothesis: Array, sparse: Array) -> tuple[float, int, float]:
+    def test(self, hypothesis: np.ndarray, sparse: np.ndarray) -> tuple[float, int, float]:
         """The statistic, its degrees of freedom and its p-value, for `hypothesis @ beta.ravel() == 0`."""
         regression, nuisance = self.regression, null_space(hypothesis)
         design, weights = regression.features, regression.weights
@@ -55,10 +55,10 @@ class ScoreTests:
         inverse = np.linalg.pinv(nuisance.T @ information @ nuisance, 1e-10, hermitian=True)
         efficient = hypothesis - hypothesis @ information @ nuisance @ inverse @ nuisance.T
 
-        def score(errors: Array) -> Array:
+        def score(errors: np.ndarray) -> np.ndarray:
             return efficient @ (weights @ regression.equations(beta, errors))
 
-        def variance(rows: Array) -> Array:
+        def variance(rows: np.ndarray) -> np.ndarray:
             return efficient @ sum_over_rows(covariances * rows * weights**2 / self.frequencies, design) @ efficient.T
 
         through_errors = jacobian(score, self.errors)
@@ -81,7 +81,7 @@ class ScoreTests:
         return statistic, freedom, (1 + (simulated >= observed - 1e-6).sum()) / (1 + len(simulated))
 
 
-def _simulate(terms: Array, chances: Array, covariance: Array) -> Array:
+def _simulate(terms: np.ndarray, chances: np.ndarray, covariance: np.ndarray) -> np.ndarray:
     """Squared lengths of a normal vector plus one of `terms` (rows, assignments, df) for each row, by its chance."""
     rng, statistics = np.random.default_rng(0), []
     for _ in range(_REPLICATES // _BATCH):

@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import null_space
 
-from bayesmix.families.arrays import Array
 from bayesmix.fitting.curvature import curvature
 from bayesmix.fitting.result import Fit
 from bayesmix.model.density import most_probable
@@ -22,20 +21,20 @@ class Assignment:
     fit: Fit
 
     @cached_property
-    def responsibilities(self) -> Array:
+    def responsibilities(self) -> np.ndarray:
         return self.fit.density.responsibilities(self.fit.rows().values)
 
     @cached_property
-    def marks(self) -> Array:
+    def marks(self) -> np.ndarray:
         return 1.0 * (most_probable(self.responsibilities) == np.arange(self.fit.k)[:, None])
 
     @cached_property
-    def errors(self) -> Array:
+    def errors(self) -> np.ndarray:
         joint = self.responsibilities * self.fit.rows().weights @ self.marks.T
         return joint / joint.sum(1, keepdims=True)
 
     @cached_property
-    def influence(self) -> Array:
+    def influence(self) -> np.ndarray:
         """Each row's effect (rows, K * K) on `errors`, directly and through the first step's estimates."""
         first, assigned = curvature(self.fit, self.marks), self.responsibilities * self.marks.any(0)
         sizes = assigned @ self.fit.rows().weights
@@ -45,14 +44,16 @@ class Assignment:
         return (direct.reshape(indirect.shape) + indirect) / np.repeat(sizes, self.fit.k)
 
     @cached_property
-    def errors_covariance(self) -> Array:
+    def errors_covariance(self) -> np.ndarray:
         return self.fit.rows().design.variance_of_total([(slice(None), self.influence)])
 
-    def relation[R: Relation](self, model: type[R], features: Array, known: Array, method: str) -> R:
+    def relation[R: Relation](self, model: type[R], features: np.ndarray, known: np.ndarray, method: str) -> R:
         """A third step on the `known` rows, whose `features` these are."""
         return model(features, self.marks.argmax(0)[known], self.fit.rows().weights[known], method)
 
-    def estimate(self, relation: Relation, known: Array, beta: Array, further: Array = None) -> Estimate:
+    def estimate(
+        self, relation: Relation, known: np.ndarray, beta: np.ndarray, further: np.ndarray | None = None
+    ) -> Estimate:
         """A third step's root, with the sandwich covariance of all three. Infinite directions are held fixed.
 
         `further` is any variance of the equations that the rows do not show.

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from bayesmix.families.arrays import Array
-
 
 @dataclass(frozen=True)
 class Distortion:
@@ -32,7 +30,7 @@ class Distortion:
     outliers: float = 0.0
     missing: float = 0.0
 
-    def residuals(self, z: Array, rng: np.random.Generator) -> Array:
+    def residuals(self, z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Distort standard normal residuals (normal columns, rows)."""
         z = z.copy()
         if self.correlation:
@@ -49,7 +47,7 @@ class Distortion:
             )
         return z
 
-    def cells(self, values: Array, categorical: list[int], rng: np.random.Generator) -> Array:
+    def cells(self, values: np.ndarray, categorical: list[int], rng: np.random.Generator) -> np.ndarray:
         """Distort a table's values (columns, rows)."""
         values = values.copy()
         if self.copying:

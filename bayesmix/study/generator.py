@@ -10,7 +10,7 @@ from scipy.optimize import brentq
 from scipy.special import softmax
 
 from bayesmix.errors import DataError, check_whole
-from bayesmix.families.arrays import Array, Parameters, entropy
+from bayesmix.families.arrays import Parameters, entropy
 from bayesmix.families.base import Family
 from bayesmix.families.categorical import Categorical
 from bayesmix.families.correlated import Correlated
@@ -49,7 +49,7 @@ class Population:
     def density(self) -> Density:
         return Density(self.mixture, self.theta)
 
-    def draw(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    def draw(self, n: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Values as (columns, rows), and each row's cluster from 0."""
         return self.density.simulate(np.zeros((len(self.schema.columns), n)), rng)
 
@@ -63,7 +63,7 @@ def _units(d: int, centre: float = 0.0) -> Units:
     return Units(np.full(d, centre), np.ones(d), np.zeros(d))
 
 
-def _normal(rng: np.random.Generator, k: int, columns: Array, pooled: bool, noise: int = 0) -> _Recipe:
+def _normal(rng: np.random.Generator, k: int, columns: np.ndarray, pooled: bool, noise: int = 0) -> _Recipe:
     """The last `noise` columns are standard normal in every cluster."""
     d, telling = len(columns), np.arange(len(columns)) < len(columns) - noise
     directions = rng.standard_normal((k, d)) * telling
@@ -72,7 +72,7 @@ def _normal(rng: np.random.Generator, k: int, columns: Array, pooled: bool, nois
     return family, lambda distance: {"location": distance * directions, "precision": sd**-2}
 
 
-def _correlated(rng: np.random.Generator, k: int, columns: Array, pooled: bool) -> _Recipe:
+def _correlated(rng: np.random.Generator, k: int, columns: np.ndarray, pooled: bool) -> _Recipe:
     """One factor with loadings between -0.8 and 0.8 joins the columns of each cluster."""
     d, (_, independent) = len(columns), _normal(rng, k, columns, pooled)
     inverse_sd = np.sqrt(independent(0.0)["precision"])
@@ -83,7 +83,7 @@ def _correlated(rng: np.random.Generator, k: int, columns: Array, pooled: bool) 
     return family, lambda distance: independent(distance) | {"precision": precision}
 
 
-def _poisson(rng: np.random.Generator, k: int, columns: Array) -> _Recipe:
+def _poisson(rng: np.random.Generator, k: int, columns: np.ndarray) -> _Recipe:
     """Rates around 3, whose square roots are as far apart as a normal column's means."""
     directions = rng.standard_normal((k, len(columns)))
     return Poisson(columns, np.full(len(columns), 3.0)), lambda distance: {
@@ -91,7 +91,7 @@ def _poisson(rng: np.random.Generator, k: int, columns: Array) -> _Recipe:
     }
 
 
-def _hurdle(rng: np.random.Generator, k: int, columns: Array, pooled: bool) -> _Recipe:
+def _hurdle(rng: np.random.Generator, k: int, columns: np.ndarray, pooled: bool) -> _Recipe:
     """A spike at 0, and values around 10 elsewhere."""
     d = len(columns)
     (gate, shares), (rest, moments) = _categorical(rng, k, np.arange(d), 2), _normal(rng, k, d + np.arange(d), pooled)
@@ -99,7 +99,7 @@ def _hurdle(rng: np.random.Generator, k: int, columns: Array, pooled: bool) -> _
     return family, lambda distance: shares(distance) | moments(distance)
 
 
-def _categorical(rng: np.random.Generator, k: int, columns: Array, levels: int) -> _Recipe:
+def _categorical(rng: np.random.Generator, k: int, columns: np.ndarray, levels: int) -> _Recipe:
     directions = rng.standard_normal((k, len(columns), levels))
     return Categorical(columns, levels), lambda distance: {
         "probabilities": 0.98 * softmax(0.7 * distance * directions, -1) + 0.02 / levels
@@ -162,7 +162,7 @@ def population(
     columns: list[Column] = []
     pooled = variance == "equal"
 
-    def add(prefix: str, count: int, kind: str, labels: tuple[int, ...] = ()) -> Array:
+    def add(prefix: str, count: int, kind: str, labels: tuple[int, ...] = ()) -> np.ndarray:
         columns.extend(Column(f"{prefix}{number + 1}", kind, labels) for number in range(count))
         return np.arange(len(columns) - count, len(columns))
 
@@ -180,8 +180,9 @@ def population(
     mixture = Mixture(Proportions(np.zeros(0, int)), tuple(family for family, _ in recipes))
 
     def at(distance: float) -> Population:
-        theta = {family.name: parameters(distance) for family, parameters in recipes}
-        return Population(schema, mixture, {"membership": {"proportions": proportions}} | theta)
+        theta: Theta = {"membership": {"proportions": proportions}}
+        theta |= {family.name: parameters(distance) for family, parameters in recipes}
+        return Population(schema, mixture, theta)
 
     common = rng.integers(2**63)  # the same rows at every distance make the entropy a smooth function of it
 

@@ -9,13 +9,13 @@ from numpyro import distributions as dist
 from numpyro import infer
 from scipy.special import expit
 
-from bayesmix.families.arrays import Array
+from bayesmix.families.arrays import add_up
 from bayesmix.study.results import Results
 
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(31)
 
 
-def _model(contrasts: Array, hits: Array) -> None:
+def _model(contrasts: np.ndarray, hits: np.ndarray) -> None:
     """logit P(hit) = selector + the design's effects, shared and by selector, + the data set's own ease."""
     (data_sets, selectors), terms = hits.shape, contrasts.shape[1]
     skill = numpyro.sample("skill", dist.Normal(0, 3).expand([selectors]))
@@ -59,7 +59,7 @@ def recovery(results: Results, *, draws: int = 500, seed: int = 0) -> xr.DataTre
 
     cells = sites["skill"][..., None, :] + np.unique(contrasts, axis=0) @ sites["effect"]
     spread = sites["data_set_sd"][..., None, None]
-    rates: Array = sum(
+    rates = add_up(
         w * expit(cells + spread * x).mean(-2) for x, w in zip(_NODES, _WEIGHTS / _WEIGHTS.sum(), strict=True)
     )
     sample = ("chain", "draw")

@@ -68,7 +68,7 @@ def _require(holds: object, fault: str) -> None:
 def _arrays(lists: layout.Arrays) -> Parameters:
     arrays = {name: np.array(values, float) for name, values in lists.items()}
     _require(all(np.isfinite(array).all() for array in arrays.values()), "a number is not finite")
-    return arrays
+    return dict(arrays)
 
 
 def _column(column: layout.Column) -> Column:
@@ -129,7 +129,10 @@ def _check_parameters(fit: Fit) -> None:
         valid = part.constrain(own)
         _require(all(np.allclose(own[name], valid[name]) for name in own), f"the parameters of {part.name} are invalid")
     trial = fit.density.log_likelihoods(np.full((fit.schema.width, 1), np.nan))
-    _require(not np.isnan(trial).any() and np.isfinite(mixture.profile(theta)).all(), "its parameters are invalid")
+    _require(
+        not np.isnan(trial).any() and np.isfinite(np.asarray(mixture.profile(theta))).all(),
+        "its parameters are invalid",
+    )
 
 
 def _fit(model: layout.Model) -> Fit:

@@ -10,7 +10,7 @@ import numpy as np
 
 import bayesmix
 from bayesmix.errors import DataError
-from bayesmix.families.arrays import Array, Parameters
+from bayesmix.families.arrays import Parameters
 from bayesmix.files import Location, write_text
 from bayesmix.fitting.criteria import Evidence
 from bayesmix.fitting.settings import Settings
@@ -80,7 +80,7 @@ def save(
     optimum: Optimum,
     evidence: Evidence,
     settings: Settings,
-    infinite: Array,
+    infinite: np.ndarray,
 ) -> None:
     logit = specification.membership
     model = layout.Model(

@@ -11,16 +11,7 @@ from typing import Any, NamedTuple, Protocol
 import jax
 import jax.numpy as jnp
 
-from bayesmix.families.arrays import (
-    TINY,
-    Active,
-    Array,
-    ByRow,
-    Natural,
-    Rows,
-    Statistics,
-    Values,
-)
+from bayesmix.families.arrays import TINY, Active, Array, ByRow, Natural, Statistics, Values
 from bayesmix.families.prior import Prior
 from bayesmix.inference.blocks import Blocks, Linear, accumulate, accumulate_apart
 from bayesmix.inference.runtime import on_accelerator
@@ -37,7 +28,9 @@ class Model(Linear, Protocol):
 
     def log_normaliser(self, theta: Theta, values: Values, active: Active) -> ByRow: ...
 
-    def m_step(self, statistics: Statistics, previous: Theta, prior: Any, active: Active, rows: Rows) -> Theta: ...
+    def m_step(
+        self, statistics: Statistics, previous: Theta, prior: Any, active: Active, rows: tuple[Values, ByRow]
+    ) -> Theta: ...
 
 
 class Ascent(NamedTuple):
@@ -87,7 +80,7 @@ def _where[T](condition: Array, chosen: T, other: T) -> T:
 
 
 def _linear_pass(
-    mixture: Model, blocks: Blocks, natural: Natural, active: Active, exact: Array
+    mixture: Model, blocks: Blocks, natural: Natural, active: Active, exact: bool
 ) -> tuple[Statistics, Array]:
     """In float32, where most of the time goes, it leaves out the last clusters if they are spare in every slot."""
     k = active.shape[1]
@@ -106,7 +99,7 @@ def _linear_pass(
 
 
 def _e_step(
-    mixture: Model, prior: Prior | None, blocks: Blocks, theta: Theta, active: Active, exact: Array
+    mixture: Model, prior: Prior | None, blocks: Blocks, theta: Theta, active: Active, exact: bool
 ) -> tuple[Array, Array, Array]:
     """The E-step: natural parameters, expected statistics and the objective."""
     natural = mixture.natural(theta, active)
@@ -121,13 +114,13 @@ def _e_step(
     return natural, statistics, objective
 
 
-def _rounding(natural: Natural, statistics: Statistics, exact: Array) -> tuple[Array, Array]:
+def _rounding(natural: Natural, statistics: Statistics, exact: bool) -> tuple[Array, Array]:
     """The rounding error in each cluster's part of the objective, and that for one of its rows."""
     rounding = jnp.where(exact, 2.0**-52, 2.0**-23) * jnp.abs(natural * statistics).sum(-1)
     return rounding, rounding / (statistics[..., 0] + TINY)
 
 
-def _gain(slots: _Slots, natural: Natural, gradient: Array, objective: Array, exact: Array) -> tuple[Array, Array]:
+def _gain(slots: _Slots, natural: Natural, gradient: Array, objective: Array, exact: bool) -> tuple[Array, Array]:
     """What the last step gained, and the objective's slope along that step at its end.
 
     The statistics' change is the gradient in the natural parameters. The trapezoid rule on it gives a step's gain

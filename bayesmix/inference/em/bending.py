@@ -7,10 +7,7 @@ from itertools import pairwise
 import numpy as np
 from scipy.optimize import Bounds, minimize
 
-from bayesmix.families.arrays import (
-    Rows,
-    Statistics,
-)
+from bayesmix.families.arrays import Array, Rows, Statistics
 from bayesmix.families.prior import Prior
 from bayesmix.inference.em.queue import run_alone
 from bayesmix.inference.em.search import ROUGH_TOL, SAME_OPTIMUM, Optimum, Search
@@ -28,7 +25,7 @@ _CURVATURE = 0.04
 one would land past the maximum, where the likelihood is flat."""
 
 
-def _at(bend: np.ndarray) -> Theta:
+def _at(bend: Array) -> Theta:
     return {"transforms": {"bend": bend[None]}}
 
 
@@ -47,11 +44,11 @@ class Bending:
     def _objective(self, optimum: Optimum) -> float:
         """With the Jacobian, which EM leaves out."""
         values, weights = self.rows
-        return optimum.objective + self.mixture.bent(optimum.theta).constant(values) @ weights
+        return optimum.objective + float(self.mixture.bent(optimum.theta).constant(values) @ weights)
 
     def _score(self, optimum: Optimum) -> float:
         active, n = np.ones(len(optimum.statistics), bool), self.rows[1].sum()
-        return self._objective(optimum) - self.mixture.tiny_penalty(optimum.statistics, active, n)
+        return self._objective(optimum) - float(self.mixture.tiny_penalty(optimum.statistics, active, n))
 
     def _gradient(self, theta: Theta) -> np.ndarray:
         """At an optimum of the other parameters, the profile's gradient is the likelihood's with them held fixed."""

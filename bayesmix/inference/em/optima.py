@@ -4,9 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bayesmix.families.arrays import (
-    Rows,
-)
+from bayesmix.families.arrays import Rows
 from bayesmix.families.prior import Prior
 from bayesmix.inference.em.ascent import Stop
 from bayesmix.inference.em.bending import Bending
@@ -73,4 +71,6 @@ def polish(mixture: Mixture, rows: Rows, start: Optimum) -> Task[Optimum]:
     passes = min(affordable_passes(len(rows[1])), MOST_PASSES)
     reached = take((yield from search.ascend(nudged, Stop(0.0, passes, True))), 0)
     theta = reorder(reached.theta, np.arange(k))
-    return start._replace(theta=theta, statistics=reached.statistics[:k], objective=float(reached.objective))
+    return start._replace(
+        theta=theta, statistics=np.asarray(reached.statistics)[:k], objective=float(reached.objective)
+    )

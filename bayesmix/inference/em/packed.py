@@ -7,7 +7,7 @@ which repay it.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -22,7 +22,6 @@ from bayesmix.families.arrays import (
     ByRow,
     Features,
     Natural,
-    Rows,
     Statistics,
     Values,
     pytree,
@@ -47,11 +46,11 @@ class _Piece(NamedTuple):
     """A family that is not made of others, with the positions of its features among the mixture's."""
 
     family: Family
-    features: np.ndarray
+    features: Array
     is_common: bool
 
 
-def _pieces(family: Family, features: np.ndarray, is_common: bool = False) -> Iterator[_Piece]:
+def _pieces(family: Family, features: Array, is_common: bool = False) -> Iterator[_Piece]:
     if isinstance(family, Common):
         yield from _pieces(family.inner, features, True)
     elif type(family) is Hurdle:
@@ -62,7 +61,7 @@ def _pieces(family: Family, features: np.ndarray, is_common: bool = False) -> It
 
 @pytree
 class _PooledByColumn(Normal):
-    is_pooled: Array = None
+    is_pooled: Array = field(kw_only=True)
 
     def pool(self, per_cluster: Array) -> Array:
         return jnp.where(self.is_pooled, per_cluster.sum(-2, keepdims=True), per_cluster)
@@ -109,7 +108,9 @@ class Packed:
     def log_normaliser(self, theta: Theta, values: Values, active: Active) -> ByRow:
         return np.zeros(1)
 
-    def m_step(self, statistics: Statistics, previous: Theta, prior: None, active: Active, rows: Rows) -> Theta:
+    def m_step(
+        self, statistics: Statistics, previous: Theta, prior: None, active: Active, rows: tuple[Values, ByRow]
+    ) -> Theta:
         return {"packed": {"statistics": statistics}}
 
 

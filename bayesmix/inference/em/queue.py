@@ -37,7 +37,7 @@ def _ascend_stacked(tables: tuple[Any, ...], stop: Stop, n_slots: int) -> Ascent
     return jax.vmap(partial(ascend, stop=stop, n_slots=n_slots))(*tables)
 
 
-def take(ascent: Ascent, index: Array) -> Ascent:
+def take(ascent: Ascent, index: Array | slice | int) -> Ascent:
     return jax.tree.map(lambda array: array[index], ascent)
 
 

@@ -7,12 +7,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from bayesmix.families.arrays import (
-    Array,
-    Rows,
-    Statistics,
-    Values,
-)
+from bayesmix.families.arrays import Array, Rows, Statistics
 from bayesmix.families.prior import Prior
 from bayesmix.inference.blocks import LONG, Blocks, spare_width
 from bayesmix.inference.em import starts as seeds
@@ -36,14 +31,14 @@ class Optimum(NamedTuple):
     """The best start at one K, with its clusters from largest to smallest."""
 
     theta: Theta
-    statistics: Statistics
+    statistics: np.ndarray
     objective: float
     converged: bool
     starts: int
     starts_at_best: int
 
 
-def subsample(values: Values, weights: Array, size: int, rng: np.random.Generator) -> Rows:
+def subsample(values: np.ndarray, weights: np.ndarray, size: int, rng: np.random.Generator) -> Rows:
     """A weighted sample that stands for the table, and keeps rare distant rows (Bachem et al., 2018)."""
     distance = np.zeros(len(weights))
     for column in values:
@@ -80,7 +75,7 @@ class Search:
         statistics = np.zeros((len(ks), self.width, self.mixture.width))
         active = np.arange(self.width) < ks[:, None]
         statistics[active] = np.concatenate([group.reshape(-1, self.mixture.width) for group in groups])
-        statistics = self.mixture.started(statistics * self.n / statistics[..., :1].sum(1, keepdims=True))
+        statistics[:] = self.mixture.started(statistics * self.n / statistics[..., :1].sum(1, keepdims=True))
         for group in groups:
             self.tried[group.shape[1]] += len(group)
         theta = self.mixture.m_step(statistics, {}, self.prior, active, self.rows)
@@ -106,7 +101,7 @@ class Search:
         order = np.argsort(np.concatenate([np.flatnonzero(~again), np.flatnonzero(again)]))
         return take(join([take(rough, ~again), fine]), order)
 
-    def scores(self, ascent: Ascent) -> Array:
+    def scores(self, ascent: Ascent) -> np.ndarray:
         """What starts are ranked by: the objective, less the penalty for tiny clusters."""
         penalty = self.mixture.tiny_penalty(ascent.statistics, ascent.active, self.n)
         return np.nan_to_num(ascent.objective - penalty, nan=-np.inf)
@@ -119,7 +114,7 @@ class Search:
         scores = self.scores(
             pool._replace(statistics=pool.statistics[at_k], active=pool.active[at_k], objective=pool.objective[at_k])
         )
-        return take(pool, at_k[scores.argmax()]), scores.max(), int((scores > scores.max() - SAME_OPTIMUM).sum())
+        return take(pool, int(at_k[scores.argmax()])), scores.max(), int((scores > scores.max() - SAME_OPTIMUM).sum())
 
     def random(self, ks: Sequence[int], count: int) -> list[Array]:
         centres = seeds.random_centres(self.features, self.sample[1], count, max(ks), self.rng)
@@ -146,7 +141,7 @@ class Search:
     def race(self, groups: Sequence[Array], records: dict[int, float]) -> Task[None]:
         """Run starts roughly, and finish only those that may beat or match the record at their K."""
         rough = yield from self.run_em(self.begin(groups), max(self.tol, ROUGH_TOL), exact=False)
-        scores, ks = self.scores(rough), rough.active.sum(1)
+        scores, ks = self.scores(rough), np.sum(rough.active, 1)
         leaders = np.array([max(records.get(k, -np.inf), scores[ks == k].max()) for k in ks])
         if (promising := scores >= leaders - _ROUGH_MARGIN).any():
             self.finished.append((yield from self.run_em(take(rough, promising), self.tol, exact=True)))
@@ -182,7 +177,7 @@ class Search:
         chosen = {self.ks[0]: self.best(self.ks[0])}
         for lower, k in pairwise(self.ks):
             below = chosen[lower][0]
-            least = below.objective - SAME_OPTIMUM / 10 if self.prior is None else -np.inf
+            least = float(below.objective) - SAME_OPTIMUM / 10 if self.prior is None else -np.inf
             if self.best(k)[0].objective < least:
                 grown = self.grown(lower) if k == lower + 1 else []
                 yield from self.run([seeds.duplicated(below.statistics[:lower], k), *grown])
@@ -194,4 +189,6 @@ class Search:
     def optimum(self, k: int, best: Ascent, hits: int) -> Optimum:
         order = np.argsort(-best.statistics[:k, 0], kind="stable")
         theta = reorder(jax.tree.map(np.array, best.theta), order)
-        return Optimum(theta, best.statistics[order], float(best.objective), bool(best.converged), self.tried[k], hits)
+        return Optimum(
+            theta, np.asarray(best.statistics)[order], float(best.objective), bool(best.converged), self.tried[k], hits
+        )

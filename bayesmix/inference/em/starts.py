@@ -2,11 +2,7 @@
 
 import numpy as np
 
-from bayesmix.families.arrays import (
-    Array,
-    Statistics,
-    choose,
-)
+from bayesmix.families.arrays import Array, Statistics, choose
 
 
 def toward(centre: Array, rows: Array, pull: float) -> Array:
@@ -67,13 +63,13 @@ def removals(statistics: Statistics) -> Array:
     return np.array([np.delete(statistics, cluster, 0) for cluster in range(len(statistics))])
 
 
-def duplicated(statistics: Statistics, k: int) -> Array:
+def duplicated(statistics: Statistics, k: int) -> np.ndarray:
     """The same mixture written with `k` clusters, by halving the largest."""
     while len(statistics) < k:
         largest = statistics[:, 0].argmax()
         half = statistics[largest] / 2
         statistics = np.concatenate([np.delete(statistics, largest, 0), [half, half]])
-    return statistics[None]
+    return np.array([statistics])
 
 
 def on_dense_groups(statistics: Statistics, features: Array, count: int) -> Array:

@@ -8,14 +8,7 @@ import jax
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from bayesmix.families.arrays import (
-    Active,
-    Array,
-    ByClusterAndRow,
-    ByRow,
-    Statistics,
-    Values,
-)
+from bayesmix.families.arrays import Active, Array, ByClusterAndRow, Statistics, Values
 from bayesmix.inference.blocks import fixed_size_slices
 from bayesmix.inference.runtime import kernel
 from bayesmix.model.density import Density
@@ -29,7 +22,7 @@ def nuts_chain(model: Callable[..., Any], start: Theta, warmup: int, draws: int)
     from numpyro import infer
 
     @kernel()
-    def chain(key: Array) -> tuple[dict[str, Array], Array]:
+    def chain(key: jax.Array) -> tuple[dict[str, Array], Array]:
         sampler = infer.NUTS(model, init_strategy=infer.init_to_value(values=as_sites(start)))
         mcmc = infer.MCMC(sampler, num_warmup=warmup, num_samples=draws, progress_bar=False)
         mcmc.run(jax.random.wrap_key_data(key))
@@ -60,7 +53,7 @@ def _matches(mixture: Mixture, chain: Theta, values: Values, shares: ByClusterAn
     return jax.lax.map(lambda theta: shares @ mixture.log_joint(theta, values, active).T, chain)
 
 
-def relabel_by_rows(pivot: Density, draws: Theta, values: Values, weights: ByRow) -> Theta:
+def relabel_by_rows(pivot: Density, draws: Theta, values: np.ndarray, weights: np.ndarray) -> Theta:
     """As `relabel`, for any model. A sample of the rows is enough to tell the clusters apart."""
     rows = np.random.default_rng(0).permutation(len(weights))[: 4 * _ROWS]
     shares = pivot.responsibilities(values[:, rows]) * weights[rows]
@@ -72,7 +65,7 @@ def _pointwise(mixture: Mixture, draws: Theta, active: Active, values: Values) -
     return jax.lax.map(lambda theta: mixture.posterior(theta, values, active)[1], draws, batch_size=10)
 
 
-def pointwise(mixture: Mixture, draws: Theta, active: Active, values: Values) -> Iterator[Array]:
+def pointwise(mixture: Mixture, draws: Theta, active: Active, values: Values) -> Iterator[np.ndarray]:
     """Each row's log-likelihood under draws (draws, ...), as (draws, rows) for one block of rows at a time."""
     for rows, picked in fixed_size_slices(values.shape[1], _ROWS):
         yield _pointwise(mixture, draws, active, values[:, picked])[:, : rows.stop - rows.start]

@@ -12,14 +12,7 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 from numpyro.infer.mcmc import MCMCKernel
 
-from bayesmix.families.arrays import (
-    Active,
-    Array,
-    Statistics,
-    Values,
-    normalise,
-    pytree,
-)
+from bayesmix.families.arrays import Active, Array, Statistics, Values, normalise, pytree
 from bayesmix.families.base import ConjugateFamily, Variates
 from bayesmix.families.prior import Prior
 from bayesmix.inference.blocks import Blocks, Pass, accumulate
@@ -51,8 +44,8 @@ class Gibbs(MCMCKernel):
     start: Array  # statistics (clusters, width), all zero for a spare cluster
 
     @classmethod
-    def on(cls, mixture: Mixture, prior: Prior, values: Values, start: Array) -> Self:
-        return cls(mixture, prior, Blocks.of(values, np.ones(values.shape[1])), start)
+    def on(cls, mixture: Mixture, prior: Prior, values: Values, start: Array, **further: Any) -> Self:
+        return cls(mixture, prior, Blocks.of(values, np.ones(values.shape[1])), start, **further)
 
     @property
     def sample_field(self) -> str:
@@ -69,7 +62,7 @@ class Gibbs(MCMCKernel):
         """Chains at the conditional mode given some statistics."""
         active = statistics[..., 0] > 0
         theta = self.mixture.m_step(statistics, {}, self.prior, active)
-        return State(theta, active, active.sum(-1), np.int64(0), rng_key)
+        return State(theta, active, active.sum(-1), np.array(0), rng_key)
 
     def init(self, rng_key: Array, num_warmup: int, init_params: Any, model_args: Any, model_kwargs: Any) -> State:
         if not jax.config.read("jax_enable_x64"):
@@ -77,7 +70,7 @@ class Gibbs(MCMCKernel):
         keys = jax.random.key_data(rng_key)
         return self.state_at(np.broadcast_to(self.start, keys.shape[:-1] + self.start.shape), keys.reshape(-1)[:2])
 
-    def partition(self, state: State, key: Array) -> tuple[Array, Array, Array]:
+    def partition(self, state: State, key: Array) -> tuple[Statistics, Active, float]:
         """Draw the rows' clusters. Returns their statistics, which clusters exist, and their prior concentration."""
         return (
             self.allocate(state, key).statistics.reshape(*state.active.shape, -1),

@@ -11,10 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bayesmix.families.arrays import (
-    Array,
-    Statistics,
-)
+from bayesmix.families.arrays import Array, Statistics
 from bayesmix.inference.blocks import Blocks, Pass, accumulate
 from bayesmix.inference.em.starts import toward
 from bayesmix.model.mixture import Mixture
@@ -47,7 +44,7 @@ def split_or_merge(
     mixture: Mixture, blocks: Blocks, allocated: Pass, log_posterior: Callable[[Array], Array], key: Array
 ) -> Array:
     """The statistics (chains, clusters, width) after one move in each chain."""
-    statistics, labels = allocated.statistics, allocated.labels
+    statistics, labels = jnp.asarray(allocated.statistics), allocated.labels
     chains, k, _ = statistics.shape
     for_choices, for_rows = jax.random.split(key)
     uniforms = jax.random.uniform(for_choices, (chains, k + 4))

@@ -11,12 +11,7 @@ import jax
 import numpy as np
 from scipy.special import gammaln
 
-from bayesmix.families.arrays import (
-    Array,
-    Statistics,
-    log_gamma_integral,
-    pytree,
-)
+from bayesmix.families.arrays import Active, Array, Statistics, log_gamma_integral, pytree
 from bayesmix.inference.mcmc.gibbs import Gibbs, State
 from bayesmix.inference.mcmc.split_merge import split_or_merge
 from bayesmix.model.mixture import Theta
@@ -46,13 +41,13 @@ class Telescoping(Gibbs):
     """Gibbs in which the number of components is drawn too. Its draws are the number of filled clusters."""
 
     move_every: ClassVar[int] = 10  # sweeps between split-merge moves, each of which costs about three sweeps
-    conditional: Array = None
+    conditional: Array  # see `conditional_of_k`
 
     @property
     def sample_field(self) -> str:
         return "filled"
 
-    def partition(self, state: State, key: Array) -> tuple[Array, Array, Array]:
+    def partition(self, state: State, key: Array) -> tuple[Statistics, Active, float]:
         for_rows, for_move, for_k = jax.random.split(key, 3)
         allocated = self.allocate(state, for_rows)
         statistics = jax.lax.cond(
