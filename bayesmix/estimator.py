@@ -13,7 +13,7 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, vali
 from bayesmix.families.prior import Prior
 from bayesmix.fitting.criteria import CRITERIA
 from bayesmix.fitting.estimation import fit
-from bayesmix.fitting.specifying import Groups, Transforms
+from bayesmix.fitting.specifying import Groups, TransformsByColumn
 from bayesmix.model.structure import Structure
 from bayesmix.table.declarations import Levels, Missing, Types
 from bayesmix.table.frames import as_frame
@@ -51,7 +51,7 @@ class MixedMixture(ClusterMixin, BaseEstimator):
         variance: str = "varying",
         correlated: Groups = None,
         direct_effects: Groups = None,
-        transforms: Transforms = None,
+        transforms: TransformsByColumn = None,
         noise: bool = False,
         common: Iterable[Hashable] | None = None,
         structure: Structure | None = None,

@@ -7,7 +7,7 @@ from bayesmix.errors import listing
 from bayesmix.families.arrays import TINY
 from bayesmix.fitting.estimation import with_rows
 from bayesmix.fitting.result import FAR, Fit
-from bayesmix.model.density import most_probable, noise_probability
+from bayesmix.model.density import NOISE, most_probable, noise_probability
 
 
 def classification(fit: Fit, *, data: object = None) -> pd.DataFrame:
@@ -34,7 +34,7 @@ def classification(fit: Fit, *, data: object = None) -> pd.DataFrame:
     if fit.structure.noise:
         responsibilities = np.vstack([responsibilities, noise_probability(responsibilities)])
         outcomes = pd.Index([*fit.clusters, "noise"], name="cluster")
-    totals = (np.eye(len(outcomes))[assigned].T * weights) @ responsibilities.T  # NOISE indexes the last
+    totals = (np.eye(len(outcomes))[np.where(assigned == NOISE, fit.k, assigned)].T * weights) @ responsibilities.T
     table = pd.DataFrame(totals, outcomes.rename("assigned"), outcomes)
     return table.div(table.sum(axis=1), axis=0).assign(rows=table.sum(axis=1).round().astype(int))
 

@@ -193,7 +193,7 @@ class Family(Part):
         """The expected rows from which each variance is estimated, as (..., clusters, variances)."""
         return statistics[..., :0]
 
-    def on_floor(self, parameters: Parameters) -> Array:
+    def on_floor(self, parameters: Parameters, statistics: Statistics) -> Array:
         """Whether each cluster's spread in each column ended on its floor, as (clusters or 1, columns)."""
         return np.zeros((1, len(self.columns)), bool)
 
@@ -202,7 +202,7 @@ class Family(Part):
         return {}
 
     def innovations(self, parameters: Parameters, values: Values) -> Values:
-        """These columns on the scale on which they are modelled, less what direct effects explain."""
+        """What checks of dependence use: for a normal column, its transform less what direct effects explain."""
         return values[self.columns]
 
     def dependence(self, parameters: Parameters) -> dict[tuple[int, int], Array]:
@@ -217,6 +217,10 @@ class ExponentialFamily(Family):
     @abstractmethod
     def natural(self, parameters: Parameters) -> Natural:
         """The natural parameters of each cluster."""
+
+    def has_only_whole_rows(self, values: Values) -> bool:
+        """Whether no row is partial. A kernel cannot know that when it is compiled."""
+        return namespace(values) is np and not self.is_partial(values).any()
 
     def log_density(self, parameters: Parameters, values: Values) -> ByClusterAndRow:
         return self.natural(parameters) @ self.features(values) + self.constant(values)

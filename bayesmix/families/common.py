@@ -93,8 +93,8 @@ class Common(Family):
     def rows_behind_entries(self, statistics: Statistics) -> Profile:
         return self.inner.rows_behind_entries(_pooled(statistics))
 
-    def on_floor(self, parameters: Parameters) -> Array:
-        return self.inner.on_floor(parameters)
+    def on_floor(self, parameters: Parameters, statistics: Statistics) -> Array:
+        return self.inner.on_floor(parameters, _pooled(statistics))
 
     def residuals(self, parameters: Parameters, values: Values) -> dict[int, ByClusterAndRow]:
         return self.inner.residuals(parameters, values)

@@ -28,8 +28,8 @@ from bayesmix.families.arrays import (
 )
 from bayesmix.families.base import LEAST_ROWS, Site, Variates, has_part_of
 from bayesmix.families.entries import Entry, Quantity, Term
-from bayesmix.families.gaps import Completion, complete, draw_normal
-from bayesmix.families.normal import Normal
+from bayesmix.families.gaps import Completion, condition, draw_normal
+from bayesmix.families.normal import ON_FLOOR, Normal
 from bayesmix.families.prior import Prior
 
 CORRELATION = Quantity("correlation", "correlation")
@@ -70,18 +70,18 @@ class Correlated(Normal):
     def from_moments(self, observed: Array, moments: Array) -> Statistics:
         return side_by_side([observed, upper_triangle(moments)])
 
-    def _complete(self, parameters: Parameters, values: Values) -> Completion:
+    def _completion(self, parameters: Parameters, values: Values) -> Completion:
         observed, x = self.units.standardise(values[self.columns])
-        return complete(parameters["location"][:, None], parameters["precision"], observed, x, np.zeros(1))
+        return condition(parameters["location"][:, None], parameters["precision"], observed, x, np.zeros(1))
 
     def log_density(self, parameters: Parameters, values: Values) -> ByClusterAndRow:
-        if namespace(values) is np and not self.is_partial(values).any():
+        if self.has_only_whole_rows(values):
             return super().log_density(parameters, values)
-        return self._complete(parameters, values).log_density + self.constant(values)
+        return self._completion(parameters, values).log_density + self.constant(values)
 
     def statistics(self, parameters: Parameters, values: Values, shares: ByClusterAndRow) -> Statistics:
         observed = ~namespace(values).isnan(values[self.columns])
-        moments = self._complete(parameters, values).moments(shares * observed.any(0), np.zeros((0, 1)))
+        moments = self._completion(parameters, values).moments(shares * observed.any(0), np.zeros((0, 1)))
         return self.from_moments(shares @ observed.T, moments)
 
     def rows(self, statistics: Statistics) -> Array:
@@ -190,7 +190,7 @@ class Correlated(Normal):
 
     def free(self, parameters: Parameters, statistics: Statistics) -> Parameters:
         observed = statistics[:, : self.d]
-        moves = (self.pool(observed) > LEAST_ROWS) & ~self.on_floor(parameters)
+        moves = (self.pool(observed) > LEAST_ROWS) & ~self.on_floor(parameters, statistics)
         return {"location": observed > LEAST_ROWS, "precision": np.triu(outer(moves, moves))}
 
     def constrain(self, parameters: Parameters) -> Parameters:
@@ -217,10 +217,10 @@ class Correlated(Normal):
     def draw_missing(
         self, parameters: Parameters, values: Values, clusters: np.ndarray, rng: np.random.Generator
     ) -> Values:
-        return self._complete(parameters, values).draw(self.units, clusters, rng)[1]
+        return self._completion(parameters, values).draw(self.units, clusters, rng)[1]
 
     def guess_missing(self, parameters: Parameters, values: Values, responsibilities: ByClusterAndRow) -> Values:
-        return self._complete(parameters, values).expected(self.units, responsibilities)
+        return self._completion(parameters, values).expected(self.units, responsibilities)
 
     def entries(self) -> list[Entry]:
         pairs = combinations(self.columns, 2)
@@ -235,7 +235,7 @@ class Correlated(Normal):
         rows = statistics[..., : self.d]
         return rows if self.pooled else np.maximum(rows - (self.d - 1), np.minimum(rows, 1))
 
-    def on_floor(self, parameters: Parameters) -> Array:
+    def on_floor(self, parameters: Parameters, statistics: Statistics) -> Array:
         unit = np.sqrt(self.least(parameters["location"]))
         tightest = np.linalg.eigvalsh(parameters["precision"] * outer(unit, unit))[..., -1:]
-        return np.broadcast_to(tightest > 1 - 1e-6, unit.shape)
+        return np.broadcast_to(tightest > ON_FLOOR, unit.shape)

@@ -74,7 +74,7 @@ class Completion(NamedTuple):
         return cells, units.restore(self.means[clusters, cells, :, rows] + steps * ~is_observed).T
 
 
-def complete(means: Array, precision: Array, observed: Values, x: Values, log_cells: Array) -> Completion:
+def condition(means: Array, precision: Array, observed: Values, x: Values, log_cells: Array) -> Completion:
     """Condition on rows' observed values.
 
     `means` is (clusters, cells, columns) and `precision` (clusters or 1, columns, columns). `log_cells` broadcasts to

@@ -153,5 +153,5 @@ class Hurdle(ConjugateFamily):
     def rows_behind_variances(self, statistics: Statistics) -> Array:
         return self.rest.rows_behind_variances(statistics[..., self.gate.width :])
 
-    def on_floor(self, parameters: Parameters) -> Array:
-        return self.rest.on_floor(parameters)
+    def on_floor(self, parameters: Parameters, statistics: Statistics) -> Array:
+        return self.rest.on_floor(parameters, statistics[..., self.gate.width :])

@@ -28,6 +28,9 @@ from bayesmix.families.entries import MEAN, SD, Entry
 from bayesmix.families.prior import Prior
 from bayesmix.families.units import Units
 
+ON_FLOOR = 0.999
+"""A floor that is this share of a variance holds it. A floor can move a little with the cluster's mean."""
+
 
 @pytree
 class Normal(ConjugateFamily):
@@ -183,7 +186,10 @@ class Normal(ConjugateFamily):
 
     def free(self, parameters: Parameters, statistics: Statistics) -> Parameters:
         rows = statistics[:, : len(self.columns)]
-        return {"location": rows > LEAST_ROWS, "precision": (self.pool(rows) > LEAST_ROWS) & ~self.on_floor(parameters)}
+        return {
+            "location": rows > LEAST_ROWS,
+            "precision": (self.pool(rows) > LEAST_ROWS) & ~self.on_floor(parameters, statistics),
+        }
 
     def variances(self, parameters: Parameters) -> Array:
         return 1 / parameters["precision"]
@@ -223,5 +229,5 @@ class Normal(ConjugateFamily):
     def rows_behind_variances(self, statistics: Statistics) -> Array:
         return statistics[..., : len(self.columns)]
 
-    def on_floor(self, parameters: Parameters) -> Array:
-        return parameters["precision"] * self.least(parameters["location"]) > 1 - 1e-9
+    def on_floor(self, parameters: Parameters, statistics: Statistics) -> Array:
+        return parameters["precision"] * self.least(parameters["location"]) > ON_FLOOR

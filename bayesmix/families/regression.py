@@ -5,7 +5,9 @@ categorical parents, and any columns tied to them, form one log-linear table.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
@@ -34,7 +36,7 @@ from bayesmix.families.arrays import (
 from bayesmix.families.base import ExponentialFamily, Family, Site, has_part_of
 from bayesmix.families.common import in_common
 from bayesmix.families.entries import MEAN, SD, Entry, Quantity, Term
-from bayesmix.families.gaps import Completion, complete, draw_normal
+from bayesmix.families.gaps import Completion, condition, draw_normal
 from bayesmix.families.log_linear import LogLinear
 from bayesmix.families.normal import Normal
 from bayesmix.families.prior import Prior
@@ -89,9 +91,9 @@ class Regression(ExponentialFamily):
 
     def _each_block(self) -> Iterator[tuple[Family, Normal, slice]]:
         """Each block as it is modelled, the normal family within it, and its place among the normal columns."""
-        start = 0
-        for block, is_common in zip(self.blocks, self.common, strict=True):
-            yield in_common(block) if is_common else block, block, slice(start, start := start + len(block.columns))
+        ends = np.cumsum([0, *(len(block.columns) for block in self.blocks)])
+        for block, is_common, span in zip(self.blocks, self.common, map(slice, ends, ends[1:]), strict=True):
+            yield in_common(block) if is_common else block, block, span
 
     def n_parameters(self, k: int) -> int:
         in_blocks = sum(family.n_parameters(k) for family, *_ in self._each_block())
@@ -156,21 +158,21 @@ class Regression(ExponentialFamily):
         products = products + volume * (np.arange(products.shape[-1]) == 0)
         return side_by_side([np.zeros(self.d), self.table.natural(parameters), products])
 
-    def _complete(self, parameters: Parameters, values: Values) -> Completion:
+    def _completion(self, parameters: Parameters, values: Values) -> Completion:
         probabilities, compatible = self.table.probabilities(parameters), self.table.compatible(values)
         xp = namespace(probabilities, compatible)
         log_cells = xp.where(compatible, xp.log(probabilities)[..., None], IMPOSSIBLE)
         means, precision = self._given_cell(parameters)
         means = means + xp.zeros_like(probabilities)[..., None]
-        return complete(means, precision, *self.units.standardise(values[self.columns[: self.d]]), log_cells)
+        return condition(means, precision, *self.units.standardise(values[self.columns[: self.d]]), log_cells)
 
     def log_density(self, parameters: Parameters, values: Values) -> ByClusterAndRow:
-        if namespace(values) is np and not self.is_partial(values).any():
+        if self.has_only_whole_rows(values):
             return super().log_density(parameters, values)
-        return self._complete(parameters, values).log_density + self.constant(values)
+        return self._completion(parameters, values).log_density + self.constant(values)
 
     def statistics(self, parameters: Parameters, values: Values, shares: ByClusterAndRow) -> Statistics:
-        completion, observed = self._complete(parameters, values), ~namespace(values).isnan(values[self.columns])
+        completion, observed = self._completion(parameters, values), ~namespace(values).isnan(values[self.columns])
         shares = shares * observed.any(0)
         counts = (completion.cells * shares[:, None]).sum(-1)
         return side_by_side([shares @ observed.T, counts, upper_triangle(completion.moments(shares, self.design))])
@@ -198,13 +200,16 @@ class Regression(ExponentialFamily):
         return xp.linalg.solve(information, score[..., None]).swapaxes(-1, -2)
 
     def _of_blocks(self, statistics: Statistics, slopes: Array) -> Iterator[tuple[Family, Statistics]]:
-        """Each block with the statistics of its residuals."""
+        """Each block with the statistics of its residuals. Its floor is that at the columns' own means."""
         (observed, _, moments), weights = self._split(statistics), self._residual_weights(slopes)
         xp, first = namespace(weights), np.arange(self.size) == 0
         for family, block, span in self._each_block():
+            sums = moments[..., 0, :] if family is block else moments[..., 0, :].sum(-2, keepdims=True)
+            placed = replace(block, units=replace(block.units, means=sums[..., 1:][..., span] / (sums[..., :1] + TINY)))
             own = xp.pad(weights[..., span, :], [(0, 0)] * (weights.ndim - 2) + [(1, 0), (1, 0)])
             own = own + outer(first[: own.shape[-2]], first)
-            yield family, block.from_moments(observed[..., span], own @ moments @ own.swapaxes(-1, -2))
+            residuals = block.from_moments(observed[..., span], own @ moments @ own.swapaxes(-1, -2))
+            yield placed if family is block else in_common(placed), residuals
 
     def m_step(self, statistics: Statistics, previous: Parameters, prior: Prior | None, active: Active) -> Parameters:
         """A conditional step for the slopes and then one for the rest (Meng and Rubin, 1993)."""
@@ -227,9 +232,12 @@ class Regression(ExponentialFamily):
 
     def free(self, parameters: Parameters, statistics: Statistics) -> Parameters:
         masks: Parameters = {"slopes": np.ones(parameters["slopes"].shape, bool)}
-        for family, own in self._of_blocks(statistics, parameters["slopes"]):
-            masks |= _prefixed(family.name, family.free(_own(family.name, parameters), own))
-        return masks | (self.table.free(parameters, self._split(statistics)[1]) if self.table.factors else {})
+        observed, table, _ = self._split(statistics)
+        spans = (span for *_, span in self._each_block())
+        for (family, own), span in zip(self._of_blocks(statistics, parameters["slopes"]), spans, strict=True):
+            as_observed = side_by_side([observed[..., span], own[..., len(family.columns) :]])
+            masks |= _prefixed(family.name, family.free(_own(family.name, parameters), as_observed))
+        return masks | (self.table.free(parameters, table) if self.table.factors else {})
 
     def constrain(self, parameters: Parameters) -> Parameters:
         valid = parameters | self.table.constrain(parameters)
@@ -245,24 +253,26 @@ class Regression(ExponentialFamily):
     def draw_missing(
         self, parameters: Parameters, values: Values, clusters: np.ndarray, rng: np.random.Generator
     ) -> Values:
-        cells, numbers = self._complete(parameters, values).draw(self.units, clusters, rng)
+        cells, numbers = self._completion(parameters, values).draw(self.units, clusters, rng)
         return np.concatenate([numbers, self.table.codes[:, cells]])
 
     def guess_missing(self, parameters: Parameters, values: Values, responsibilities: ByClusterAndRow) -> Values:
-        completion = self._complete(parameters, values)
+        completion = self._completion(parameters, values)
         numbers = completion.expected(self.units, responsibilities)
         return np.concatenate([numbers, self.table.most_probable(completion.cells, responsibilities)])
 
-    def entries(self) -> list[Entry]:
+    def _of_normals(self) -> list[Entry]:
         numeric = self.columns[: self.d]
         terms = [Term(column) for column in numeric] + [Term(*indicator) for indicator in self.indicators]
         effects = zip(self.children, self.parents, strict=True)
         return [
             *(Entry(column, quantity) for quantity in (MEAN, SD) for column in numeric),
-            *(entry for block in self.blocks for entry in block.entries()[2 * len(block.columns) :]),
+            *(entry for block in self.blocks for entry in block.entries() if entry.other),
             *(Entry(numeric[child], SLOPE, "slope on", other=terms[parent]) for child, parent in effects),
-            *self.table.entries(),
         ]
+
+    def entries(self) -> list[Entry]:
+        return self._of_normals() + self.table.entries()
 
     def profile(self, parameters: Parameters) -> Profile:
         """Means and sds are over all of a cluster's rows, whatever their parents. Correlations are of residuals."""
@@ -277,22 +287,25 @@ class Regression(ExponentialFamily):
 
     def rows_behind_entries(self, statistics: Statistics) -> Profile:
         observed, table, _ = self._split(statistics)
-        order, entries = self.columns.tolist(), self.entries()[: -len(self.table.entries()) or None]
+        order, entries = self.columns.tolist(), self._of_normals()
+        common = {column for block in compress(self.blocks, self.common) for column in block.columns}
         own = observed[..., [order.index(entry.column) for entry in entries]]
-        own = np.where([entry.quantity is SLOPE for entry in entries], own.sum(-2, keepdims=True), own)
+        is_shared = [entry.quantity is SLOPE or entry.column in common for entry in entries]
+        own = np.where(is_shared, own.sum(-2, keepdims=True), own)
         return side_by_side([own, self.table.rows_behind_entries(table)])
 
     def rows_behind_variances(self, statistics: Statistics) -> Array:
         return side_by_side([f.rows_behind_variances(statistics[..., span]) for f, _, span in self._each_block()])
 
-    def on_floor(self, parameters: Parameters) -> Array:
-        floors = [family.on_floor(_own(family.name, parameters)) for family, *_ in self._each_block()]
-        return side_by_side([*floors, self.table.on_floor(parameters)])
+    def on_floor(self, parameters: Parameters, statistics: Statistics) -> Array:
+        blocks = self._of_blocks(statistics, parameters["slopes"])
+        floors = [family.on_floor(_own(family.name, parameters), own) for family, own in blocks]
+        return side_by_side([*floors, self.table.on_floor(parameters, statistics)])
 
     def innovations(self, parameters: Parameters, values: Values) -> Values:
-        known, terms = self._terms(values)
-        (weights,), (involved,) = map(self._residual_weights, (parameters["slopes"], -np.ones((1, len(self.parents)))))
-        return np.concatenate([np.where(involved @ ~known > 0, np.nan, weights @ terms), values[self.table.columns]])
+        (known, terms), (weights,) = self._terms(values), self._residual_weights(parameters["slopes"])
+        lacks_a_term = (weights != 0) @ ~known
+        return np.concatenate([np.where(lacks_a_term, np.nan, weights @ terms), values[self.table.columns]])
 
     def residuals(self, parameters: Parameters, values: Values) -> dict[int, ByClusterAndRow]:
         location, sd = self._location(parameters), np.linalg.inv(self._precision(parameters)).diagonal(0, 1, 2) ** 0.5

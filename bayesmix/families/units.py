@@ -21,6 +21,7 @@ class Units:
     scale: Array
     floor: Array
     transforms: Transforms | None = None
+    means: Array | None = None  # of the clusters, if their locations are intercepts and so say nothing of that
 
     @staticmethod
     def measure(variable: Variable, cells: np.ndarray, weights: np.ndarray) -> dict[str, float]:
@@ -90,6 +91,7 @@ class Units:
         """
         xp, floor = namespace(location, self.floor), self.floor
         if self.transforms:
-            gap = self.transforms.resolution_at(self.centre + self.scale * location) / self.scale
+            means = location if self.means is None else self.means
+            gap = self.transforms.resolution_at(self.centre + self.scale * means) / self.scale
             floor = xp.maximum(floor, gap / 2)
         return xp.maximum(floor**2, _RESOLUTION * location**2)

@@ -14,7 +14,7 @@ from bayesmix.fitting.criteria import Evidence, criterion_named
 from bayesmix.fitting.result import Fit
 from bayesmix.fitting.selection import Selection
 from bayesmix.fitting.settings import Settings, checked
-from bayesmix.fitting.specifying import Groups, ModelOptions, Transforms, specify
+from bayesmix.fitting.specifying import Groups, ModelOptions, TransformsByColumn, specify
 from bayesmix.inference.em.optima import find_optima
 from bayesmix.inference.em.queue import Task, complete
 from bayesmix.inference.runtime import in_threads
@@ -44,7 +44,7 @@ def select(
     variance: str = "varying",
     correlated: Groups = None,
     direct_effects: Groups = None,
-    transforms: Transforms = None,
+    transforms: TransformsByColumn = None,
     noise: bool = False,
     common: Iterable[Hashable] | None = None,
     structure: Structure | None = None,

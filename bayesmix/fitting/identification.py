@@ -1,5 +1,7 @@
 """Whether a model of categorical columns alone has parameters that its cell probabilities determine."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from bayesmix.families.arrays import choose
@@ -12,14 +14,33 @@ from bayesmix.model.specification import Specification
 
 def free_cells(levels: list[int]) -> float:
     """One less than the number of response patterns."""
-    return float(np.exp(min(np.log(levels).sum(), 700)).round()) - 1
+    return float(np.exp(min(np.log(levels).sum(), 600)).round()) - 1
+
+
+def _categorical_part(specification: Specification) -> Specification:
+    kept = [variable for variable in specification.variables if variable.levels]
+    names, whole = {variable.name for variable in kept}, specification.structure
+    structure = replace(
+        whole,
+        correlated=tuple(group for group in whole.correlated if {*group} <= names),
+        direct_effects=tuple(pair for pair in whole.direct_effects if {*pair} <= names),
+    )
+    variables = tuple(replace(variable, position=position) for position, variable in enumerate(kept))
+    return Specification(variables, structure, specification.membership)
 
 
 def is_identified(specification: Specification, k: int) -> bool:
-    """Whether the Jacobian of the cell probabilities has full rank at a generic point (Goodman, 1974)."""
-    mixture, levels = specification.mixture, [variable.levels for variable in specification.variables]
-    if not all(levels) or len(mixture.membership.columns):
+    """Whether the Jacobian of the cell probabilities has full rank at a generic point (Goodman, 1974).
+
+    A covariate or a numeric column identifies the clusters, unless that column is common.
+    """
+    common = specification.structure.common
+    if len(specification.membership.columns) or any(
+        not v.levels and v.name not in common for v in specification.variables
+    ):
         return True
+    specification = _categorical_part(specification)
+    mixture, levels = specification.mixture, [variable.levels for variable in specification.variables]
     # A correlated group is one column with a level for each cell, and a common column tells nothing.
     free = [family.n_cells for family in mixture.families if isinstance(family, Joint)]
     free += [family.levels for family in mixture.families if isinstance(family, Categorical) for _ in family.columns]

@@ -99,7 +99,7 @@ class Fit(Displayed):
 
         Noise counts here as one more outcome.
         """
-        outcomes = self.k + self.structure.noise
+        outcomes = self.k + 1 if self.structure.noise else self.k
         return 1 - self.evidence.entropy / (self.n * np.log(outcomes)) if self.k > 1 else np.nan
 
     @property
@@ -161,7 +161,7 @@ class Fit(Displayed):
     @property
     def floored_columns(self) -> list[Hashable]:
         """The columns in which some cluster's standard deviation ended on its floor."""
-        floored = (self.density.on_floor() & ~self._unobserved).any(0)
+        floored = (self.mixture.on_floor(self.theta, self.optimum.statistics) & ~self._unobserved).any(0)
         return [column.name for column in compress(self.schema.columns, floored)]
 
     @cached_property
@@ -195,6 +195,11 @@ class Fit(Displayed):
                 f"At K = {self.k}, a cluster sits on tied or single values of {listing(self.floored_columns)}, and its "
                 "standard deviation was held at a floor. Make a column of a few scores 'categorical' and one with "
                 "a heap on one value 'hurdle', or use fewer clusters."
+            )
+        if (bends := self.mixture.bends) and len(ended := bends.at_limit(self.theta["transforms"])):
+            notes.append(
+                f"At K = {self.k}, the learned transform of {listing(self.schema.columns[j].name for j in ended)} is "
+                "as strong as the gaps between its values allow. A heap at one end may need the type 'hurdle'."
             )
         if self.tiny_clusters:
             notes.append(
@@ -265,7 +270,9 @@ class Fit(Displayed):
         clusters = pd.Series(most_probable(responsibilities) + 1, frame.index, name="cluster")
         if (without := self.schema.is_empty(values) | (clusters.to_numpy() == NOISE + 1)).any() or self.structure.noise:
             clusters = clusters.astype("Int64").mask(without)
-        noise = pd.Series(noise_probability(responsibilities) * self.structure.noise, frame.index, name="noise")
+        noise = pd.Series(
+            noise_probability(responsibilities) if self.structure.noise else 0.0, frame.index, name="noise"
+        )
         return clusters, pd.DataFrame(responsibilities.T, frame.index, self.clusters, copy=False), noise
 
     def predict_proba(self, data: object = None) -> pd.DataFrame:

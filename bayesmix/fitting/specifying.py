@@ -23,7 +23,7 @@ from bayesmix.table.rows import Table
 from bayesmix.table.schema import Schema
 
 type Groups = Iterable[Iterable[Hashable]] | None
-type Transforms = Mapping[Hashable, str] | str | None
+type TransformsByColumn = Mapping[Hashable, str] | str | None
 
 
 class ModelOptions(TableOptions, total=False):
@@ -32,7 +32,7 @@ class ModelOptions(TableOptions, total=False):
     variance: str
     correlated: Groups
     direct_effects: Groups
-    transforms: Transforms
+    transforms: TransformsByColumn
     noise: bool
     common: Iterable[Hashable] | None
     structure: Structure | None
@@ -46,7 +46,12 @@ def _groups(given: Groups) -> tuple[tuple[Any, ...], ...]:
 
 
 def _stated(
-    variance: str, correlated: Groups, direct_effects: Groups, transforms: Transforms, noise: bool, common: object
+    variance: str,
+    correlated: Groups,
+    direct_effects: Groups,
+    transforms: TransformsByColumn,
+    noise: bool,
+    common: object,
 ) -> Structure:
     """The keywords in one form. A transform for every column waits until the types are known."""
     effects = _groups(direct_effects.items() if isinstance(direct_effects, Mapping) else direct_effects)
@@ -64,7 +69,7 @@ def _stated(
     return replace(structure, common=tuple(dict.fromkeys(structure.common)))
 
 
-def _for_types(structure: Structure, every_column: Transforms, types: Mapping[Hashable, str]) -> Structure:
+def _for_types(structure: Structure, every_column: TransformsByColumn, types: Mapping[Hashable, str]) -> Structure:
     """With any transform for every numeric column spelled out, and a normal column as the child of a category."""
     if isinstance(every_column, str):
         numeric = [name for name, kind in types.items() if FAMILIES[kind].has_variance]
@@ -96,7 +101,7 @@ def require_domains(variables: Iterable[Variable], values: np.ndarray, index: pd
             raise DataError(
                 f"Column {variable.name!r} has values such as {cells[outside][0]:g} in rows "
                 f"{listing(index[outside][:6].tolist())}, but the transform {variable.transform!r} takes "
-                f"{NAMED[variable.transform].takes}. Correct them, or use the transform 'learned'."
+                f"{NAMED[variable.transform].takes}. Correct them, or use 'learned', or for zeros 'log1p'."
             )
 
 
@@ -127,7 +132,7 @@ def specify(
     variance: str = "varying",
     correlated: Groups = None,
     direct_effects: Groups = None,
-    transforms: Transforms = None,
+    transforms: TransformsByColumn = None,
     noise: bool = False,
     common: Iterable[Hashable] | None = None,
     structure: Structure | None = None,

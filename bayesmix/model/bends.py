@@ -47,6 +47,10 @@ class Bends(Part):
     def free(self, parameters: Parameters, statistics: Statistics) -> Parameters:
         return {"bend": np.abs(parameters["bend"]) < INSIDE**2 * self.limit}
 
+    def at_limit(self, parameters: Parameters) -> np.ndarray:
+        """The positions of the columns whose bend is on its limit."""
+        return self.columns[~self.free(parameters, np.zeros(0))["bend"][0]]
+
     def apply[T](self, tree: T, bend: Array) -> T:
         """Anything that holds transforms, with them at `bend`, which is (..., 1, columns)."""
 

@@ -35,6 +35,10 @@ class Density:
         return self.mixture.bent(self.theta)
 
     @property
+    def k(self) -> int:
+        return len(all_active(self.theta))
+
+    @property
     def noise_share(self) -> float:
         return float(self.theta["noise"]["share"][0]) if self.mixture.noise else 0.0
 
@@ -92,9 +96,8 @@ class Density:
 
     def residuals(self, values: np.ndarray) -> dict[int, np.ndarray]:
         """For each numeric column's position, its residuals (clusters, rows), with NaN where there is none."""
-        k = len(all_active(self.theta))
         return {
-            position: np.broadcast_to(residuals, (k, values.shape[1]))
+            position: np.broadcast_to(residuals, (self.k, values.shape[1]))
             for family in self._bent.families
             for position, residuals in family.residuals(self.theta[family.name], values).items()
         }
@@ -108,17 +111,9 @@ class Density:
 
     @cached_property
     def dependence(self) -> dict[tuple[int, int], np.ndarray]:
-        """See `Family.dependence`."""
+        """See `Family.dependence`. Each table is (clusters, levels, levels)."""
         return {
-            pair: np.asarray(table)
-            for f in self.mixture.families
-            for pair, table in f.dependence(self.theta[f.name]).items()
+            pair: np.broadcast_to(table, (self.k, *table.shape[1:]))
+            for family in self.mixture.families
+            for pair, table in family.dependence(self.theta[family.name]).items()
         }
-
-    def on_floor(self) -> np.ndarray:
-        """Whether each cluster's spread in each modelled column ended on its floor."""
-        families = self._bent.families
-        floored = np.zeros((len(all_active(self.theta)), sum(len(family.columns) for family in families)), bool)
-        for family in families:
-            floored[:, family.columns] = family.on_floor(self.theta[family.name])
-        return floored

@@ -213,7 +213,10 @@ class Mixture:
         return responsibilities * xp.exp(log_kept + fitted - total), total
 
     def e_step(self, theta: Theta, active: Active, values: Values, weights: ByRow) -> tuple[Statistics, Array]:
-        """The expected statistics of any rows, and their log-likelihood without the constant and the normaliser."""
+        """The expected statistics of any rows, and their log-likelihood without the constant and the normaliser.
+
+        Any learned transforms must already stand at `theta`'s bends, as they do throughout EM.
+        """
         responsibilities, fitted = self.posterior(theta, values, active)
         xp, shares = namespace(responsibilities), responsibilities * weights
         blocks = [family.statistics(theta[family.name], values, shares) for family in self.families]
@@ -242,6 +245,16 @@ class Mixture:
         blocks = self.split(statistics)
         rows = side_by_side([family.rows_behind_entries(blocks[family.name]) for family in self.families])
         return np.asarray(rows)[..., self.entry_order()] < LEAST_ROWS
+
+    def on_floor(self, theta: Theta, statistics: Statistics) -> np.ndarray:
+        """Whether each cluster's spread in each modelled column ended on its floor."""
+        own, floored = (
+            self.split(statistics),
+            np.zeros((len(statistics), sum(len(f.columns) for f in self.families)), bool),
+        )
+        for family in self.bent(theta).families:
+            floored[:, family.columns] = family.on_floor(theta[family.name], own[family.name])
+        return floored
 
     def tiny(self, statistics: Statistics, active: Active) -> Active:
         """Which clusters estimate a variance from too few rows."""

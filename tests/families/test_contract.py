@@ -9,12 +9,13 @@ import numpy as np
 import numpyro
 import pandas as pd
 import pytest
+from numpyro.infer.util import log_density
 from scipy import stats
 
 import bayesmix as bm
 from bayesmix.families import FAMILIES
 from bayesmix.inference.derivatives import free_entries
-from bayesmix.model.mixture import reorder
+from bayesmix.model.mixture import as_sites, reorder
 
 TOY = runpy.run_path(Path(__file__).with_name("toy.py"))
 N = 500
@@ -117,6 +118,19 @@ def test_no_nearby_parameters_fit_better(fit):
         for sign in (1, -1):
             moved = jax.tree.map(lambda array, step, sign=sign: array * (1 + sign * step), fit.theta, direction)
             assert fit.mixture.posterior(fit.mixture.constrain(moved), values)[1] @ weights < fit.log_likelihood
+
+
+@pytest.mark.parametrize("name", ["equal variances", "common", "all together"])
+def test_map_is_the_mode_of_the_numpyro_model(data, name):
+    fit = bm.fit(data, 2, starts=4, tol=1e-10, prior=bm.Prior(levels=2), **options_of(name))
+    model, rng = bm.numpyro_model(fit), np.random.default_rng(0)
+    with jax.enable_x64(True):
+        log_joint = jax.jit(lambda theta: log_density(model, (), {}, as_sites(fit.mixture.constrain(theta)))[0])
+        for _ in range(20):
+            direction = jax.tree.map(lambda array: rng.normal(0, 1e-3, array.shape), fit.theta)
+            for sign in (1, -1):
+                moved = jax.tree.map(lambda array, step, sign=sign: array * (1 + sign * step), fit.theta, direction)
+                assert log_joint(moved) < log_joint(fit.theta)
 
 
 def test_free_entries_number_the_parameters(fit):

@@ -342,3 +342,45 @@ def test_a_structure_in_words():
         "are equal across the clusters. A flat component of noise takes outliers, which get no cluster. Otherwise, "
         "columns are independent within a cluster."
     )
+
+
+def test_a_transformed_child_keeps_the_floor_at_its_mean_and_not_at_its_intercept():
+    rng = np.random.default_rng(0)
+    second = np.arange(N) < 200
+    x = 12 * second + rng.standard_normal(N)
+    table = pd.DataFrame(
+        {"x": x, "y": np.exp(np.where(second, -5.0, 3.5) + x + rng.normal(0, 0.05, N)).round().clip(1)}
+    )
+    options = {"direct_effects": [("x", "y")], "types": "normal", **EXACT}
+    ours, theirs = (
+        bm.fit(table, 2, transforms={"y": "log"}, **options),
+        bm.fit(table.assign(y=np.log(table["y"])), 2, **options),
+    )
+    assert ours.log_likelihood == pytest.approx(theirs.log_likelihood - np.log(table["y"]).sum(), abs=1e-5)
+
+
+def test_a_child_that_one_cluster_skips(data):
+    far = data["x"] > 1.75
+    table = data[["x", "idle"]].assign(x=data["x"] + 30 * far, w=(data["y"] + data["idle"]).mask(far))
+    fit = bm.fit(table, 2, direct_effects=[("idle", "w")])
+    assert bm.standard_errors(fit).loc["w"]["boundary"].tolist() == [False, True, False, True, False, False]
+    shared = bm.fit(table, 2, direct_effects=[("idle", "w")], common=["w"])
+    assert shared.profiles.notna().all(axis=None)
+    assert shared.impute().notna().all(axis=None)
+
+
+def test_residuals_of_a_table_that_is_wholly_common(data):
+    fit = bm.fit(data[["x", "q", "r"]], 2, direct_effects=[("q", "r")], common=["q", "r"])
+    assert set(bm.residuals(fit, replicates=1, progress=False).table.index) == {("x", "q"), ("x", "r")}
+
+
+def test_a_common_number_does_not_identify_the_clusters(data):
+    assert not bm.fit(data[["sex", "r", "idle"]], 3, common=["idle"], starts=1, tol=1.0).identified
+    assert not bm.fit(
+        data[["sex", "r", "y"]], 3, common=["y"], direct_effects=[("sex", "y")], starts=1, tol=1.0
+    ).identified
+
+
+def test_a_learned_transform_at_its_limit_is_noted():
+    counts = pd.DataFrame({"v": np.random.default_rng(0).lognormal(0.5, 1.5, 1000).round()})
+    assert "as strong as the gaps" in bm.fit(counts, 1, types="normal", transforms="learned").notes[-1]

@@ -15,11 +15,11 @@ type Arrays = dict[str, list[Any]]
 type Count = Annotated[int, Meta(ge=0)]
 
 
-class Entry(Struct, forbid_unknown_fields=True):
+class Record(Struct, forbid_unknown_fields=True):
     pass
 
 
-class Column(Entry):
+class Column(Record):
     """How a column's cells are read."""
 
     name: Name
@@ -33,12 +33,12 @@ class Column(Entry):
     tick: Value | None
 
 
-class LeftOut(Entry):
+class LeftOut(Record):
     name: Name
     reason: str
 
 
-class Structure(Entry):
+class Structure(Record):
     variance: Annotated[str, Meta(pattern="^(varying|equal)$")]
     correlated: tuple[tuple[Name, ...], ...]
     direct_effects: tuple[tuple[Name, Name], ...]
@@ -47,7 +47,7 @@ class Structure(Entry):
     common: tuple[Name, ...]
 
 
-class Block(Entry):
+class Block(Record):
     """A part of the mixture. Its name and its arrays follow the NumPyro sites in `docs/model.md`."""
 
     name: str
@@ -56,7 +56,7 @@ class Block(Entry):
     statistics: list[list[float]]  # each cluster's sums
 
 
-class Summary(Entry):
+class Summary(Record):
     n: Annotated[float, Meta(gt=0)]
     log_likelihood: float
     entropy: float  # minus the sum of tau log tau
@@ -65,7 +65,7 @@ class Summary(Entry):
     infinite: tuple[tuple[Count, Count], ...]  # the coefficients that are, by later cluster and term, from 0
 
 
-class Search(Entry):
+class Search(Record):
     prior: dict[str, float] | None
     starts: Count | None
     tol: float
@@ -76,7 +76,7 @@ class Search(Entry):
     starts_at_best: Count
 
 
-class Model(Entry):
+class Model(Record):
     what: Literal["bayesmix model"]
     format: int
     version: str

@@ -74,8 +74,9 @@ class Bending:
         limit, size = INSIDE * self.mixture.bends.limit, max(abs(self._objective(start)), curvature)
         options = {"ftol": tol / size, "gtol": tol**0.5 / curvature, "maxfun": _MOST_REFITS}
         (bend,) = start.theta["transforms"]["bend"]
-        minimize(loss, bend, jac=True, method="L-BFGS-B", bounds=Bounds(-limit, limit), options=options)
-        return best()._replace(starts=start.starts, starts_at_best=start.starts_at_best)
+        result = minimize(loss, bend, jac=True, method="L-BFGS-B", bounds=Bounds(-limit, limit), options=options)
+        converged = best().converged and result.nfev < _MOST_REFITS
+        return best()._replace(converged=converged, starts=start.starts, starts_at_best=start.starts_at_best)
 
     def first_guesses(self) -> list[Mixture]:
         """The columns as they are, and as normal as they can be made in one cluster.
