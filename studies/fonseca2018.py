@@ -12,15 +12,9 @@ from pathlib import Path
 
 import bayesmix as bm
 
-# Table 2 of the paper: 72 cells. Each categorical column has five levels. The paper calls clusters well
-# separated at a relative entropy of 0.95 or more, and gives no level for ill: here they are 0.97 and 0.70.
-FACTORS = {
-    "n": [400, 1200, 2000],
-    "k": [2, 4, 6],
-    "n_normal": [2, 4],
-    "n_categorical": [2, 4],
-    "separation": ["well", "ill"],
-}
+# Table 2 of the paper is `bm.study.paper.FACTORS`: the rows, the clusters, the normal and the categorical columns,
+# and the separation. Each categorical column has five levels. The paper calls clusters well separated at a relative
+# entropy of 0.95 or more, and gives no level for ill: here they are 0.97 and 0.70.
 REPLICATIONS = 5
 
 # Section 4.2: EM from 50 random starts, each run until the log-likelihood gains less than 1e-6.
@@ -47,7 +41,7 @@ def arguments() -> argparse.Namespace:
 
 def main(options: argparse.Namespace) -> None:
     bm.keep_compiled_code()
-    factors = FACTORS | {"n": [400]} if options.quick else FACTORS
+    factors = bm.study.paper.FACTORS | ({"n": [400]} if options.quick else {})
     replications = (1 if options.quick else REPLICATIONS) if options.replications is None else options.replications
     variants = [name for name in ("quick", "posterior") if getattr(options, name)]
     out = options.out or Path("output", "-".join(["fonseca2018", *variants]))

@@ -12,14 +12,6 @@ from typing import Any
 
 import bayesmix as bm
 
-PAPER: dict[str, Any] = {
-    "n": [400, 1200, 2000],
-    "k": [2, 4, 6],
-    "n_normal": [2, 4],
-    "n_categorical": [2, 4],
-    "separation": ["well", "ill"],
-}
-
 # Each scenario overrides factors of the paper's design, or adds a keyword of `bm.study.generate`.
 MODEL_HOLDS: dict[str, dict[str, Any]] = {
     "the paper's design": {},
@@ -65,7 +57,10 @@ def arguments() -> argparse.Namespace:
 def main(options: argparse.Namespace) -> None:
     bm.keep_compiled_code()
     out = options.out or Path("output", "robustness-checks" if options.checks else "robustness")
-    scenarios, base = MODEL_HOLDS | MODEL_FAILS, PAPER | {"n": [400]} if options.checks else PAPER
+    scenarios, base = (
+        MODEL_HOLDS | MODEL_FAILS,
+        bm.study.paper.FACTORS | {"n": [400]} if options.checks else bm.study.paper.FACTORS,
+    )
     selectors = bm.study.CRITERION_SELECTORS | bm.study.RULE_SELECTORS
     if options.checks:
         selectors |= bm.study.POSTERIOR_SELECTORS | {"BLRT": bm.study.bootstrap_test}

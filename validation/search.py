@@ -19,14 +19,7 @@ def generate(rng, **cell):
 
 if __name__ == "__main__":
     bm.keep_compiled_code()
-    factors = {
-        "n": [400, 1200, 2000],
-        "k": [2, 4, 6],
-        "n_normal": [2, 4],
-        "n_categorical": [2, 4],
-        "separation": ["well", "ill"],
-    }
-    rows = bm.study.run(bm.study.Design(factors, 5, generate), [shortfall]).table
+    rows = bm.study.run(bm.study.Design(bm.study.paper.FACTORS, 5, generate), [shortfall]).table
     print(
         f"Reached on {(rows['shortfall'] < 0.01).sum()} of {len(rows)}. The misses:\n{rows[rows['shortfall'] >= 0.01]}"
     )

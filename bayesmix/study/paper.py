@@ -1,10 +1,11 @@
-"""Fonseca (2018): its published table, ours in the same layout, and its claims put to our results.
+"""Fonseca (2018): its design, its published table, ours in the same layout, and its claims put to our results.
 
 J. R. S. Fonseca, "Information Criteria's Performance in Finite Mixture Models with Mixed Features", Journal of
 Scientific Research & Reports 21(1), 1-9, doi:10.9734/JSRR/2018/9004, CC BY 4.0.
 """
 
 from importlib.resources import files
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,9 +17,18 @@ from bayesmix.study.results import Results
 CRITERIA = ["BIC", "AIC", "AIC3", "AICc", "AICu", "CAIC", "CLC", "ICL-BIC", "NEC", "L", "AWE"]
 """The paper's eleven criteria, in its order."""
 
+FACTORS: dict[str, list[Any]] = {
+    "n": [400, 1200, 2000],
+    "k": [2, 4, 6],
+    "n_normal": [2, 4],
+    "n_categorical": [2, 4],
+    "separation": ["well", "ill"],
+}
+"""The paper's Table 2, as the factors of a `Design`: 72 cells."""
+
 _ALPHA = 0.05
 _ALMOST_NEVER = 0.05
-_FACTORS = {
+_MARGINS = {
     "clusters": (["k"], "{}"),
     "columns": (["n_normal", "n_categorical"], "{} normal {} categorical"),
     "n": (["n"], "{}"),
@@ -35,7 +45,7 @@ def published() -> pd.DataFrame:
 def table3(results: Results, value: str = "rate") -> pd.DataFrame:
     """Our results in the layout of Table 3, in percent: the `rate`, or its Monte Carlo error `mcse`."""
     rows = {("overall", outcome): results.rates(outcome=outcome)[value] for outcome in ("fit", "underfit", "overfit")}
-    for factor, (by, label) in _FACTORS.items():
+    for factor, (by, label) in _MARGINS.items():
         for levels, rates in results.rates(by)[value].groupby(by, sort=False):
             rows[factor, label.format(*levels)] = rates.droplevel(by)
     return 100 * pd.DataFrame(rows).T.rename_axis(["factor", "level"])
