@@ -8,9 +8,7 @@ user's turns one optimistic rate into a distribution of rates, which carries the
 """
 
 from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -18,13 +16,14 @@ from scipy.special import betaincinv
 
 from bayesmix.errors import DataError, check_whole, listing
 from bayesmix.fitting.display import Block, Displayed
-from bayesmix.fitting.estimation import candidates
+from bayesmix.fitting.estimation import candidates, fit_each_k
 from bayesmix.fitting.origin import Origin
 from bayesmix.fitting.selection import Selection
-from bayesmix.inference.runtime import threads
-from bayesmix.study.design import Design
+from bayesmix.inference.em.queue import Task, complete
+from bayesmix.model.density import Density
+from bayesmix.progress import progress_bar
 from bayesmix.study.generator import Population
-from bayesmix.study.runner import run
+from bayesmix.table.rows import Table
 from bayesmix.uncertainty.monte_carlo import monte_carlo_error
 
 _LEVEL = 0.9
@@ -111,39 +110,23 @@ def _rates(margins: np.ndarray, holds: np.ndarray, shifts: np.ndarray) -> pd.Dat
 
 
 def _simulate(
-    selection: Selection, sources: Mapping[int, Any], cells: Mapping[str, Any], **settings: Any
+    selection: Selection, cells: Mapping[tuple[int, int], Density], replications: int, seed: int, progress: bool
 ) -> dict[tuple[int, int], np.ndarray]:
-    """The criteria (tables, K tried, criteria) for each true K and n."""
-    fit, criteria = selection.best, selection.choices.index
-    table, schema = fit.rows(), fit.schema
+    """The criteria (tables, K tried, criteria) for each true K and n, on tables drawn from that cell's density."""
+    fit, criteria, table = selection.best, selection.choices.index, selection.best.rows()
     template = table.values[:, table.repeats("Calibration")]
 
-    def generate(rng: np.random.Generator, k: int, n: int) -> pd.DataFrame:
+    def scores(k: int, n: int, number: int) -> Task[np.ndarray]:
+        rng = np.random.default_rng([seed, k, n, number])
         rows = rng.permutation(np.arange(max(n, template.shape[1])) % template.shape[1])[:n]
-        return schema.decode(sources[k].density.simulate(template[:, rows], rng)[0])
+        drawn = Table.of_values(table.schema, cells[k, n].simulate(template[:, rows], rng)[0])
+        settings = replace(fit.settings, seed=int(rng.integers(2**31)))
+        fitted = yield from fit_each_k(drawn, fit.specification, list(selection), settings)
+        bar.update()
+        return fitted.scores.reindex(selection.fits)[criteria].fillna(np.inf).to_numpy()
 
-    def scores(simulated: Selection) -> tuple[int, dict[str, Any]]:
-        return simulated.best.k, {"scores": simulated.scores.reindex(selection.fits)[criteria].fillna(np.inf)}
-
-    with ThreadPoolExecutor(threads()) as executor:  # threads share the kernels that are already compiled
-        results = run(
-            Design(cells, settings.pop("replications"), generate),
-            [scores],
-            k=selection.fits,
-            prior=fit.settings.prior,
-            starts=fit.settings.starts,
-            tol=fit.settings.tol,
-            executor=executor,
-            types={column.name: column.type for column in schema.stored},
-            structure=fit.structure,
-            covariates=[column.name for column in schema.covariates],
-            **settings,
-        ).table
-    if results["error"].notna().mean() > 0.2:
-        raise DataError(f"Many simulated tables could not be fitted. {results['error'].dropna().iloc[0]}")
-    return {
-        cell: np.array(rows["scores"].tolist()) for cell, rows in results.dropna(subset="chosen").groupby(["k", "n"])
-    }
+    with progress_bar(progress, total=len(cells) * replications, desc="Calibration", unit="table", leave=False) as bar:
+        return {cell: np.array(complete([scores(*cell, number) for number in range(replications)])) for cell in cells}
 
 
 def calibrate(
@@ -183,6 +166,7 @@ def calibrate(
         1.0
     """
     check_whole("replications", replications, 10)
+    check_whole("seed", seed, 0)
     chosen, n, ks = selection.best.k, round(selection.best.n), np.array(list(selection.fits))
     if truth is not None:
         chosen = truth.k
@@ -191,12 +175,11 @@ def calibrate(
     if set(true_ks) - set(ks) or len(ks) < 2:
         raise DataError(f"Calibration needs fits at the K to simulate and at others, and there are {listing(ks, 50)}.")
     chosen = chosen if chosen in true_ks else true_ks[-1]
-    sources = {chosen: truth} if truth else selection.fits
-    settings = {"replications": replications, "seed": seed, "progress": progress}
-    simulated = _simulate(selection, sources, {"k": true_ks, "n": n}, **settings)
+    sources = {size: (truth or selection[size]).density for size in true_ks}
     if others := sorted({round(n * size) for size in sizes} - {n}):
         check_whole("Each size, in rows,", others[0], int(ks.max()))
-        simulated |= _simulate(selection, sources, {"k": chosen, "n": others}, **settings)
+    cells = {(size, n): sources[size] for size in true_ks} | {(chosen, rows): sources[chosen] for rows in others}
+    simulated = _simulate(selection, cells, replications, seed, progress)
 
     criteria, tables = selection.choices.index, {}
     for (true_k, rows), scores in sorted(simulated.items()):

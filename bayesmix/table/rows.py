@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -25,6 +26,12 @@ class Table(Frozen):
     design: SurveyDesign
     schema: Schema
     notes: tuple[str, ...]
+
+    @classmethod
+    def of_values(cls, schema: Schema, values: np.ndarray) -> Self:
+        """Simulated rows, which have no frame behind them."""
+        ones = np.ones(values.shape[1])
+        return cls(pd.DataFrame(), np.arange(len(ones)), values, SurveyDesign(ones, ones), schema, ())
 
     @property
     def frame(self) -> pd.DataFrame:
