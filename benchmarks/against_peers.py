@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import warnings
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +35,25 @@ def sweep():
     """Equal work, warm: K = 1 to 8, 50 starts, tolerance 1e-6."""
     for table in of_the_paper():
         yield from _race(table, ["Rmixmod", "StepMix"], KS, 50)
+
+
+def release():
+    """The sweep and the default search beside release 0.1.0's, warm. The two take turns, each in its own process."""
+    others = [generated(400, 3, 4, 2), generated(800, 3, 6, 6)]
+    with peers.released() as theirs:
+        for table, starts in product([*of_the_paper(), *others], (50, None)):
+            turns = [(peers.bayesmix(table, KS, starts), theirs(table, KS, starts)) for _ in range(3)]
+            ours, old = (min(timings, key=lambda timing: timing.seconds) for timings in zip(*turns, strict=True))
+            yield {
+                "table": table.attrs["name"],
+                "starts": starts or "default",
+                "now": ours.seconds,
+                "release": old.seconds,
+                "ratio": old.seconds / ours.seconds,
+                "our least lead up to the true K": (ours.log_likelihoods - old.log_likelihoods)[
+                    : table.attrs["k"]
+                ].min(),
+            }
 
 
 def default():

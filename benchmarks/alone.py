@@ -7,10 +7,13 @@ import sys
 import tempfile
 import warnings
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
+import jax
 import loky
 import numpy as np
+import pandas as pd
 from peers import timed, warm
 from tables import generated
 
@@ -121,6 +124,70 @@ def shapes():
             "first": first,
             "again": again,
             "LL at K = 3": selection[3].log_likelihood,
+            "BIC's K": selection.best.k,
+        }
+
+
+def _resident():
+    """This process's megabytes and memory maps, on Linux."""
+    pages = int(Path("/proc/self/statm").read_text().split()[1])
+    return pages * resource.getpagesize() / 1e6, len(Path("/proc/self/maps").read_text().splitlines())
+
+
+def _random_layout(rng):
+    """300 rows of 2 to 20 columns: numbers, categories of 2 to 7 levels, and a few hurdles. Half have gaps."""
+    second, columns = rng.random(300) < 0.4, {}
+    for number, kind in enumerate(rng.choice(3, rng.integers(2, 21), p=[0.45, 0.45, 0.1])):
+        x = 1.5 * second + rng.standard_normal(300)
+        levels = np.digitize(x, np.linspace(-1, 2, rng.integers(2, 8) + 1)[1:-1])
+        columns[f"v{number}"] = (x, levels, (rng.random(300) < 0.6) * (10 + x))[kind]
+    table = pd.DataFrame(columns)
+    return table.mask(rng.random(table.shape) < rng.choice([0, 0.05]))
+
+
+def layouts():
+    """500 random mixes of columns in one process, by default and then 120 by MAP, which compiles for each layout."""
+    rng, events = np.random.default_rng(161803), []
+    jax.monitoring.register_event_duration_secs_listener(lambda event, *_, **__: events.append(event))
+    for prior, ends in ((None, (3, 13, 100, 300, 500)), (bm.Prior(), (60, 90, 120))):
+        for first, last in pairwise((0, *ends)):
+            compiling, seconds = 0, []
+            for _ in range(first, last):
+                events.clear()
+                seconds.append(timed(bm.select, _random_layout(rng), prior=prior)[0])
+                compiling += any("compile" in event for event in events)
+            megabytes, maps = _resident()
+            name = f"{first + 1} to {last}" + (", MAP" if prior else "")
+            yield {"tables": name, "compiled": compiling, "median s": np.median(seconds), "MB": megabytes, "maps": maps}
+
+
+def structures():
+    """The default search over K = 1 to 8 with each structure: 1,000 rows of 8 + 4 columns, first call and again."""
+    whole = generated(1000, 3, 8, 4, "well")
+    gaps = whole.mask(np.random.default_rng(0).random(whole.shape) < 0.05)
+    numbers, effects = [f"x{j}" for j in range(1, 9)], [("c1", "x1"), ("x1", "x2"), ("c2", "c3")]
+    cases = {
+        "none": (whole, {}),
+        "common columns": (whole, {"common": ["x1", "c1"]}),
+        "noise": (whole, {"noise": True}),
+        "a named transform": (whole, {"transforms": {"x1": "asinh"}}),
+        "a learned transform": (whole, {"transforms": {"x1": "learned"}}),
+        "eight learned transforms": (whole, {"transforms": "learned"}),
+        "a categorical pair": (whole, {"correlated": ["c1", "c2"]}),
+        "a categorical pair, 5% missing": (gaps, {"correlated": ["c1", "c2"]}),
+        "a group of 4": (whole, {"correlated": numbers[:4]}),
+        "a group of 4, 5% missing": (gaps, {"correlated": numbers[:4]}),
+        "a group of 8": (whole, {"correlated": numbers}),
+        "a group of 8, 5% missing": (gaps, {"correlated": numbers}),
+        "three direct effects": (whole, {"direct_effects": effects}),
+        "three direct effects, 5% missing": (gaps, {"direct_effects": effects}),
+    }
+    for name, (table, options) in cases.items():
+        first, selection = timed(bm.select, table, **options)
+        yield {
+            "structure": name,
+            "first": first,
+            "again": timed(bm.select, table, **options)[0],
             "BIC's K": selection.best.k,
         }
 

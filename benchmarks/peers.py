@@ -1,18 +1,23 @@
 """Each package behind one interface: a table, the K to fit and the starts in; seconds and log-likelihoods out."""
 
+import importlib
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
 import warnings
+from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
+import loky
 import numpy as np
 
 import bayesmix as bm
 
+RELEASE = "63154a9"
 TOL = 1e-6
 MOST_ITERATIONS = 10_000
 
@@ -43,6 +48,25 @@ def types_of(table):
 def bayesmix(table, ks, starts):
     seconds, selection = warm(bm.select, table, ks, starts=starts, tol=TOL, types=types_of(table))
     return Timing(seconds, selection.table["log_likelihood"].to_numpy())
+
+
+def _use_package_in(folder):
+    sys.path.insert(0, folder)
+    for name in [name for name in sys.modules if name.startswith("bayesmix")]:
+        del sys.modules[name]
+    globals()["bm"] = importlib.import_module("bayesmix")
+    assert bm.__file__.startswith(folder)
+
+
+@contextmanager
+def released():
+    """`bayesmix` as the first release ran it, taken from git."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = ["git", "archive", "--format=zip", "-o", Path(folder, "release.zip"), RELEASE, "bayesmix"]
+        subprocess.run(command, cwd=Path(__file__).parents[1], check=True)
+        shutil.unpack_archive(Path(folder, "release.zip"), folder)
+        with loky.ProcessPoolExecutor(1, initializer=_use_package_in, initargs=(folder,)) as process:
+            yield lambda *arguments: process.submit(bayesmix, *arguments).result()
 
 
 def stepmix_model(table, k, starts):

@@ -14,6 +14,9 @@ import sys
 
 CORES = {
     "sweep": 1,
+    "release": 1,
+    "layouts": 1,
+    "structures": 2,
     "default": 1,
     "cold": 1,
     "ground": 1,
