@@ -53,10 +53,12 @@ def _wald_tests(name: Hashable, by_cluster: Estimate) -> pd.DataFrame:
     return _tests(name, "wald", {label: by_cluster.test(c) for label, c in _contrasts(len(by_cluster.value)).items()})
 
 
-def _score_tests(name: Hashable, tests: ScoreTests, span: np.ndarray, sparse: np.ndarray) -> pd.DataFrame:
+def _score_tests(name: Hashable, design: "_Design", span: np.ndarray, sparse: np.ndarray) -> pd.DataFrame:
+    tests, k = design.score_tests, design.step.fit.k
     terms, results = np.eye(len(tests.regression.features))[span], {}
-    for label, contrast in _contrasts(len(tests.errors)).items():
-        results[label] = tests.test(np.kron(contrast[:, 1:], terms), sparse)
+    for label, contrast in _contrasts(k).items():
+        of_classes = contrast @ np.eye(k, len(tests.errors))
+        results[label] = tests.test(np.kron(of_classes[:, 1:], terms), sparse)
     return _tests(name, "score", results)
 
 
@@ -94,7 +96,7 @@ class _Design:
         weights = self.regression.weights
         if any(len(np.unique(term)) > 2 for term in self.regression.features[span]):
             return np.zeros(len(weights), bool)
-        smallest = (self.step.responsibilities[:, self.known] @ weights).min() / weights.sum()
+        smallest = (self.step.responsibilities[: self.step.fit.k, self.known] @ weights).min() / weights.sum()
         return self._rows_alike(span) * smallest < _FEW_ROWS
 
     def unseen_variance(self, beta: np.ndarray, spans: list[np.ndarray]) -> np.ndarray:
@@ -121,8 +123,8 @@ def relate_covariates(step: Assignment, readings: list[Reading], method: str, le
 
     spans = np.split(np.arange(1, len(terms)), np.cumsum([len(column.terms) for column in columns])[:-1])
     found = step.estimate(regression, design.known, beta, design.unseen_variance(beta, spans))
-    every = found.map(lambda beta: np.pad(beta, [(1, 0), (0, 0)]))
-    infinite = logit.moved_by(regression.flat_directions(beta))
+    every = found.map(lambda beta: np.pad(beta, [(1, 0), (0, 0)])[: step.fit.k])
+    infinite = logit.moved_by(regression.flat_directions(beta))[: step.fit.k - 1]
     shown = every.map(lambda beta: np.transpose(logit.contrasts({"coefficients": beta})))
     shown = shown.on_boundary(infinite.T, logit.limits({"coefficients": every.value}, infinite).T)
     coefficients = shown.log_odds(_index(term=terms, cluster=step.fit.clusters[1:]), level)
@@ -130,7 +132,7 @@ def relate_covariates(step: Assignment, readings: list[Reading], method: str, le
     tests = []
     for column, span in zip(columns, spans, strict=True):
         if (sparse := design.sparse(span)).any() or infinite[:, span].any():
-            tests.append(_score_tests(column.name, design.score_tests, span, sparse))
+            tests.append(_score_tests(column.name, design, span, sparse))
         else:
             tests.append(_wald_tests(column.name, every.map(partial(np.take, indices=span, axis=1))))
     return Findings({"coefficients": coefficients, "tests": pd.concat(tests)}, notes)
@@ -142,7 +144,7 @@ def _unsettled(reading: Reading, settled: bool) -> list[str]:
 
 def _rows_by_cluster(step: Assignment, reading: Reading) -> np.ndarray:
     """How many of the rows assigned to each cluster have an outcome, which must be some in each."""
-    rows = step.marks @ (step.fit.rows().frequencies * ~np.isnan(reading.values))
+    rows = step.marks[: step.fit.k] @ (step.fit.rows().frequencies * ~np.isnan(reading.values))
     if rows.min() < 2:
         raise DataError(
             f"Under two rows of cluster {rows.argmin() + 1} have the outcome {reading.column.name!r}, so the clusters "
@@ -157,10 +159,12 @@ def relate_categorical_outcome(step: Assignment, reading: Reading, method: str, 
     indicators = 1.0 * (reading.values[design.known] == np.arange(len(column.levels))[:, None])
     relation = step.relation(CategoricalOutcome, indicators, design.known, method)
     beta, settled = relation.solve(step.errors)
-    found = step.estimate(relation, design.known, beta).map(lambda beta: beta[:, 1:])
+    found = step.estimate(relation, design.known, beta).map(lambda beta: beta[: len(clusters), 1:])
 
     # A level that no row assigned to a cluster has leaves nothing from which to estimate an error.
-    empty = (found.value * rows[:, None] < LEAST_COUNT) | (step.marks[:, design.known] @ indicators.T == 0)
+    empty = (found.value * rows[:, None] < LEAST_COUNT) | (
+        step.marks[: len(clusters), design.known] @ indicators.T == 0
+    )
     fixed = empty | (empty.sum(1, keepdims=True) == len(column.levels) - 1)
     index = _index(column=[column.name], parameter=column.levels, cluster=clusters)
     outcomes = (
@@ -180,7 +184,7 @@ def relate_categorical_outcome(step: Assignment, reading: Reading, method: str, 
     # That an outcome is alike in two clusters is that it does not predict which of them a row is in.
     span = np.arange(1, len(column.levels))
     if (sparse := design.sparse(span)).any() or empty.any():
-        tests = _score_tests(column.name, design.score_tests, span, sparse)
+        tests = _score_tests(column.name, design, span, sparse)
     else:
         tests = _wald_tests(column.name, found.map(lambda shares: shares[:, 1:]))
     return Findings({"outcomes": outcomes, "odds_ratios": odds_ratios, "tests": tests}, _unsettled(reading, settled))
@@ -191,7 +195,7 @@ def relate_numeric_outcome(step: Assignment, reading: Reading, method: str, leve
     y = reading.values[known]
     relation = step.relation(NumericOutcome, ((y - y.mean()) / y.std()) ** np.array([[1], [2]]), known, method)
     beta, settled = relation.solve(step.errors)
-    found = step.estimate(relation, known, beta)
+    found = step.estimate(relation, known, beta).map(lambda beta: beta[: step.fit.k])
     moments = found.map(lambda beta: y.std() * np.array([beta[:, 1], np.sqrt(beta[:, 2] - beta[:, 1] ** 2)]))
     index = _index(column=[name], parameter=["mean", "sd"], cluster=step.fit.clusters)
     shown = Estimate(moments.value + np.array([[y.mean()], [0]]), moments.covariance)

@@ -8,25 +8,34 @@ from scipy.linalg import null_space
 
 from bayesmix.fitting.curvature import curvature
 from bayesmix.fitting.result import Fit
-from bayesmix.model.density import most_probable
+from bayesmix.model.density import NOISE, most_probable, noise_probability
 from bayesmix.stepwise.third_step import Relation
 from bayesmix.table.design import sandwich
 from bayesmix.uncertainty.wald import Estimate, jacobian
 
+_LEAST_NOISE = 10  # rows
+
 
 @dataclass(frozen=True)
 class Assignment:
-    """Each row's most probable cluster, and how often that is wrong. Rows that are noise have no part in it."""
+    """Each row's most probable class, and how often that is wrong.
+
+    The classes are the clusters, and then the noise. Noise that has too few rows for that is left out with them.
+    """
 
     fit: Fit
 
     @cached_property
     def responsibilities(self) -> np.ndarray:
-        return self.fit.density.responsibilities(self.fit.rows().values)
+        table = self.fit.rows()
+        own = self.fit.density.responsibilities(table.values)
+        is_class = table.frequencies @ (most_probable(own) == NOISE) >= _LEAST_NOISE
+        return np.vstack([own, noise_probability(own)]) if is_class else own
 
     @cached_property
     def marks(self) -> np.ndarray:
-        return 1.0 * (most_probable(self.responsibilities) == np.arange(self.fit.k)[:, None])
+        assigned = most_probable(self.responsibilities[: self.fit.k])
+        return 1.0 * (assigned == np.array([*range(self.fit.k), NOISE])[: len(self.responsibilities), None])
 
     @cached_property
     def errors(self) -> np.ndarray:
@@ -35,13 +44,14 @@ class Assignment:
 
     @cached_property
     def influence(self) -> np.ndarray:
-        """Each row's effect (rows, K * K) on `errors`, directly and through the first step's estimates."""
+        """Each row's effect (rows, classes squared) on `errors`, directly and through the first step's estimates."""
         first, assigned = curvature(self.fit, self.marks), self.responsibilities * self.marks.any(0)
         sizes = assigned @ self.fit.rows().weights
-        slopes = first.crossed - self.errors[..., None] * first.crossed.sum(1, keepdims=True)
+        crossed = np.concatenate([first.crossed, -first.crossed.sum(0, keepdims=True)])[: len(sizes)]
+        slopes = crossed - self.errors[..., None] * crossed.sum(1, keepdims=True)
         direct = assigned.T[..., None] * (self.marks.T[:, None] - self.errors)
         indirect = first.scores @ first.inverse @ slopes.reshape(self.errors.size, -1).T
-        return (direct.reshape(indirect.shape) + indirect) / np.repeat(sizes, self.fit.k)
+        return (direct.reshape(indirect.shape) + indirect) / np.repeat(sizes, len(sizes))
 
     @cached_property
     def errors_covariance(self) -> np.ndarray:

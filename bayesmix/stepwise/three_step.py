@@ -153,7 +153,8 @@ def three_step(
         for name in ("coefficients", "outcomes", "odds_ratios", "tests")
         if (frames := [found.tables[name] for found in findings if name in found.tables])
     }
-    tables["errors"] = pd.DataFrame(step.errors, fit.clusters.rename("true"), fit.clusters.rename("assigned"))
+    classes = fit.clusters if len(step.errors) == fit.k else pd.Index([*fit.clusters, "noise"])
+    tables["errors"] = pd.DataFrame(step.errors, classes.rename("true"), classes.rename("assigned"))
     roles = {"covariate": predictors, "outcome": distal}
     tables["columns"] = as_description([describe(role, r.column) for role, group in roles.items() for r in group])
 
@@ -161,7 +162,9 @@ def three_step(
     methods = [f"{(method or usual[role]).upper()} for the {role}s" for role, group in roles.items() if group]
     notes = [f"Three-step analysis of {fit.k} clusters, corrected by {' and '.join(methods)}."]
     if outliers := counts[~assigned].sum():
-        notes.append(f"Rows that are noise have no cluster, and are left out: {outliers:,.0f}.")
+        notes.append(f"The few rows that are noise are left out: {outliers:,.0f}.")
+    elif len(classes) > fit.k:
+        notes.append("The correction takes the noise as one more class, whose estimates are not shown.")
     for reading in predictors + distal:
         notes += reading.notes
         if lacking := counts[np.isnan(reading.values) & assigned].sum():

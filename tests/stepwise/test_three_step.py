@@ -58,3 +58,23 @@ def test_three_step_reads_columns_as_the_fit_was_told_to(table, missing):
     result = bm.three_step(fit, ["region"], ["age"])
     assert result.outcomes["estimate"].max() < 63
     assert result.coefficients.index.unique("term").tolist() == ["intercept", "region: 1", "region: 2"]
+
+
+@pytest.mark.parametrize("method", ["bch", "ml"])
+def test_noise_among_the_clusters_does_not_leak_into_their_estimates(method):
+    rng = np.random.default_rng(0)
+    kind = rng.choice(3, 4000, p=[0.5, 0.35, 0.15])
+    x = np.where(kind == 2, rng.uniform(-8, 12, (2, 4000)), 4 * kind + rng.standard_normal((2, 4000)))
+    other = {
+        "score": np.array([0, 2, 10])[kind] + rng.standard_normal(4000),
+        "yes": rng.random(4000) < np.array([0.2, 0.5, 0.95])[kind],
+    }
+    other["age"] = np.array([0, 1, -3])[kind] + rng.standard_normal(4000)
+    fit = bm.fit(pd.DataFrame({"x": x[0], "y": x[1], **other}), 2, columns=["x", "y"], noise=True)
+    result = bm.three_step(fit, ["age"], ["score", "yes"], method=method)
+    rows = pd.concat(
+        [result.outcomes.loc["score"].loc["mean"], result.outcomes.iloc[-2:], result.coefficients.loc["age"]]
+    )
+    assert (abs(rows["estimate"] - [0, 2, 0.2, 0.5, 1]) < 3 * rows["se"]).all()
+    assert list(result.classification_errors) == [1, 2, "noise"]
+    assert set(result.tests.index.get_level_values("clusters")) == {"all", "1 v 2"}
