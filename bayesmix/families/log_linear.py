@@ -100,7 +100,8 @@ class LogLinear(CrossTable):
     def free(self, parameters: Parameters, statistics: Statistics) -> Parameters:
         """As many entries as the cells that are off the boundary can identify, chosen by a pivoted QR."""
         counts, k = self.counts(statistics), len(statistics)
-        inside = np.broadcast_to(counts.sum(-1, keepdims=True) > LEAST_ROWS, counts.shape)
+        rows = counts.sum(-1, keepdims=True)
+        inside = (rows > LEAST_ROWS) & ((counts > LEAST_COUNT) | (rows * self.probabilities(parameters) > LEAST_COUNT))
         designs = []
         for factor in self.factors:
             margin = self.margin(factor.members)
@@ -139,7 +140,10 @@ class LogLinear(CrossTable):
         return side_by_side(blocks)
 
     def rows_behind_entries(self, statistics: Statistics) -> Profile:
-        """An odds ratio with an empty cell has no finite estimate."""
-        rows, counts = super().rows_behind_entries(statistics), self.counts(statistics)
-        ratios = [np.min(self._corners(f, self._total(f, counts)), 0) for f in self.factors if f.is_effect]
-        return side_by_side([rows[..., : len(super().entries())], *ratios])
+        """An odds ratio is finite if some cluster has rows in both cells of each diagonal (Mantel and Haenszel)."""
+        behind = [super().rows_behind_entries(statistics)[..., : len(super().entries())]]
+        for factor in (factor for factor in self.factors if factor.is_effect):
+            a, b, c, d = self._corners(factor, self.counts(statistics) @ self.margin(factor.members))
+            on, off = (np.minimum(*diagonal).sum(-2, keepdims=True) for diagonal in ((a, b), (c, d)))
+            behind.append(np.minimum(on, off))
+        return side_by_side(behind)

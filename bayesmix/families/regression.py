@@ -7,7 +7,6 @@ categorical parents, and any columns tied to them, form one log-linear table.
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import compress
 
 import numpy as np
 
@@ -33,7 +32,7 @@ from bayesmix.families.arrays import (
     symmetric,
     upper_triangle,
 )
-from bayesmix.families.base import ExponentialFamily, Family, Site, has_part_of
+from bayesmix.families.base import LEAST_ROWS, ExponentialFamily, Family, Site, has_part_of
 from bayesmix.families.common import in_common
 from bayesmix.families.entries import MEAN, SD, Entry, Quantity, Term
 from bayesmix.families.gaps import Completion, condition, draw_normal
@@ -177,18 +176,27 @@ class Regression(ExponentialFamily):
         counts = (completion.cells * shares[:, None]).sum(-1)
         return side_by_side([shares @ observed.T, counts, upper_triangle(completion.moments(shares, self.design))])
 
+    @property
+    def _is_common(self) -> np.ndarray:
+        return np.repeat(self.common, [len(block.columns) for block in self.blocks])
+
+    def _scatter(self, moments: Array, kappa: Array) -> Array:
+        """Each effect's parent times 1 and the terms, about the means at which its child's locations would settle.
+
+        It is (..., clusters, effects, 1 + terms). `kappa` is each normal column's prior rows.
+        """
+        sums, parents = moments[..., 0, :], 1 + self.parents
+        totals = namespace(sums).where(self._is_common[:, None], sums.sum(-2)[..., None, None, :], sums[..., None, :])
+        centres = totals / (totals[..., :1] + kappa[..., None] + TINY)
+        return moments[..., parents, :] - sums[..., parents, None] * centres[..., self.children, :]
+
     def _slopes(self, moments: Array, previous: Parameters, prior: Prior | None) -> Array:
         """Generalised least squares at the `previous` precisions, with the blocks' locations maximised out."""
-        xp, sums, is_common, kappa = namespace(moments), moments[..., 0, :], np.zeros(self.d, bool), []
-        for family, block, span in self._each_block():
-            is_common[span] = family is not block
-            prior_rows = _own(family.name, previous).get("kappa", 0.0) if prior else 0.0
-            kappa.append((prior_rows + TINY) * np.ones((1, len(block.columns))))
-        totals = xp.where(is_common[:, None], sums.sum(-2)[..., None, None, :], sums[..., None, :])
-        centres = totals / (totals[..., :1] + side_by_side(kappa)[..., None])  # (..., clusters, d, 1 + terms)
-
-        parents = 1 + self.parents
-        scatter = moments[..., parents, :] - sums[..., parents, None] * centres[..., self.children, :]
+        kappa = [
+            np.ones((1, len(family.columns))) * (_own(family.name, previous).get("kappa", 0.0) if prior else 0.0)
+            for family, *_ in self._each_block()
+        ]
+        xp, scatter, parents = namespace(moments), self._scatter(moments, side_by_side(kappa)), 1 + self.parents
         precision = (self._precision(previous) if previous else xp.eye(self.d))[..., self.children, :]
         information = (precision[..., self.children] * scatter[..., parents]).sum(-3)
         score = (precision * scatter[..., 1 : 1 + self.d]).sum((-3, -1))
@@ -231,8 +239,8 @@ class Regression(ExponentialFamily):
         return found | self.table.declare(site, prior, active)
 
     def free(self, parameters: Parameters, statistics: Statistics) -> Parameters:
-        masks: Parameters = {"slopes": np.ones(parameters["slopes"].shape, bool)}
-        observed, table, _ = self._split(statistics)
+        observed, table, moments = self._split(statistics)
+        masks: Parameters = {"slopes": self._rows_behind_slopes(moments)[None] > LEAST_ROWS}
         spans = (span for *_, span in self._each_block())
         for (family, own), span in zip(self._of_blocks(statistics, parameters["slopes"]), spans, strict=True):
             as_observed = side_by_side([observed[..., span], own[..., len(family.columns) :]])
@@ -286,13 +294,19 @@ class Regression(ExponentialFamily):
         return side_by_side([*moments, *correlations, slopes, self.table.profile(parameters)])
 
     def rows_behind_entries(self, statistics: Statistics) -> Profile:
-        observed, table, _ = self._split(statistics)
-        order, entries = self.columns.tolist(), self._of_normals()
-        common = {column for block in compress(self.blocks, self.common) for column in block.columns}
-        own = observed[..., [order.index(entry.column) for entry in entries]]
-        is_shared = [entry.quantity is SLOPE or entry.column in common for entry in entries]
-        own = np.where(is_shared, own.sum(-2, keepdims=True), own)
-        return side_by_side([own, self.table.rows_behind_entries(table)])
+        observed, table, moments = self._split(statistics)
+        order, entries = self.columns.tolist(), [entry for entry in self._of_normals() if entry.quantity is not SLOPE]
+        places = [order.index(entry.column) for entry in entries]
+        own = np.where(self._is_common, observed.sum(-2, keepdims=True), observed)[..., places]
+        return side_by_side([own, self._rows_behind_slopes(moments), self.table.rows_behind_entries(table)])
+
+    def _rows_behind_slopes(self, moments: Array) -> np.ndarray:
+        """For a level, the rows' worth of it that neither the cluster nor the child's other levels predict."""
+        scatter = np.asarray(self._scatter(moments, np.zeros((1, self.d))).sum(-3))[:, 1 + self.parents]
+        is_level = np.asarray(self.parents) >= self.d
+        together = outer(is_level, is_level) & (self.children[:, None] == self.children)
+        rows = 1 / np.linalg.inv(scatter * together + 1e-6 * np.eye(len(scatter))).diagonal()
+        return np.where(is_level, rows, np.inf)
 
     def rows_behind_variances(self, statistics: Statistics) -> Array:
         return side_by_side([f.rows_behind_variances(statistics[..., span]) for f, _, span in self._each_block()])

@@ -19,7 +19,9 @@ type _Formula = Callable[[Any, Array], Array]
 
 LEARNED = "learned"
 
-_MOST_BEND = 15.0  # beyond which float32 cannot tell exp(-t) - 1 from -1
+_MOST_BEND = 25.0  # beyond which exp(-t) - 1 keeps too few digits of exp(-t)
+_THIN = 0.2  # a stretch of values with under this share of the density between the quartiles may be strays
+_MOST_STRAYS = 0.1  # of the rows
 
 
 class Transform(NamedTuple):
@@ -45,7 +47,7 @@ NAMED = {
     ),
     "logit": Transform(
         lambda xp, x: xp.log(x / (1 - x)),
-        lambda xp, y: (1 + xp.tanh(y / 2)) / 2,
+        lambda xp, y: xp.exp(-xp.logaddexp(0.0, -y)),
         lambda xp, x: -xp.log(x * (1 - x)),
         "a logit",
         0,
@@ -80,8 +82,8 @@ class Transforms:
 
     kind: Array  # a position in KINDS
     position: Array  # of the column in the table
-    least: Array
-    greatest: Array
+    start: Array  # of the range in which a learned map bends
+    end: Array
     lower_quartile: Array
     upper_quartile: Array
     resolution: Array  # the least gap between two values
@@ -90,14 +92,28 @@ class Transforms:
     @staticmethod
     def measure(cells: np.ndarray) -> dict[str, float]:
         distinct = np.unique(cells)
-        names = ("least", "lower_quartile", "upper_quartile", "greatest")
+        names = ("start", "lower_quartile", "upper_quartile", "end")
         quartiles = dict(zip(names, np.quantile(distinct, [0, 0.25, 0.75, 1]), strict=True))
         return quartiles | {"resolution": np.diff(distinct).min()}
+
+    @staticmethod
+    def without_strays(cells: np.ndarray, weights: np.ndarray) -> dict[str, float]:
+        """The end of the range on the column's short side, moved in past values that lie thinly beyond its edge.
+
+        The logarithm's pole must stay outside the range, so one stray there would keep the map from bending.
+        """
+        lower, median, upper = np.quantile(cells, [0.25, 0.5, 0.75], weights=weights, method="inverted_cdf")
+        side = 1 if upper - median >= median - lower else -1
+        distinct, inverse = np.unique(side * cells, return_inverse=True)
+        beyond = np.cumsum([0, *np.bincount(inverse, weights)[:-1]]) / weights.sum()
+        thinness = _THIN / 2 * distinct - beyond * (upper - lower)
+        edge = np.where((beyond <= _MOST_STRAYS) & (distinct < distinct[-1]), thinness, -np.inf).argmax()
+        return {"start" if side == 1 else "end": side * distinct[edge]}
 
     @classmethod
     def of(cls, variables: Sequence[Variable]) -> Self:
         """A column without a transform has constants that are never used, and are merely valid."""
-        unused = {"least": 0.0, "greatest": 1.0, "lower_quartile": 0.25, "upper_quartile": 0.75, "resolution": 0.0}
+        unused = {"start": 0.0, "end": 1.0, "lower_quartile": 0.25, "upper_quartile": 0.75, "resolution": 0.0}
         return cls(
             kind=np.array([KINDS.index(variable.transform) for variable in variables]),
             position=np.array([variable.position for variable in variables]),
@@ -108,7 +124,7 @@ class Transforms:
     @property
     def most_bend(self) -> Array:
         """The logarithm's pole stays a gap between values away from them, or it could heap density on the last."""
-        return np.minimum(np.log1p((self.greatest - self.least) / self.resolution), _MOST_BEND)
+        return np.minimum(np.log1p((self.end - self.start) / self.resolution), _MOST_BEND)
 
     def _by_kind(self, x: Array, unchanged: Array, formula: str, learned: Callable[[Array], Array]) -> Array:
         xp, result = namespace(x, self.kind, self.bend), unchanged
@@ -122,24 +138,24 @@ class Transforms:
 
     def forward(self, x: Array) -> Array:
         def learned(x: Array) -> Array:
-            start, stretch = self._placement()
-            return self.lower_quartile + stretch * (self._curve(x)[0] - start)
+            origin, stretch = self._placement()
+            return self.lower_quartile + stretch * (self._curve(x)[0] - origin)
 
         return self._by_kind(x, x, "forward", learned)
 
     def log_slope(self, x: Array) -> Array:
         def learned(x: Array) -> Array:
-            slope = self._placement()[1] * self._curve(x)[1] / (self.greatest - self.least)
+            slope = self._placement()[1] * self._curve(x)[1] / (self.end - self.start)
             return namespace(slope).log(slope)
 
         return self._by_kind(x, namespace(x).zeros_like(x), "log_slope", learned)
 
     def inverse(self, y: Array) -> Array:
         def learned(y: Array) -> Array:
-            (start, stretch), t, reach = self._placement(), self._t, self.greatest - self.least
-            xp, curve = namespace(y, t), start + (y - self.lower_quartile) / stretch
+            (origin, stretch), t, reach = self._placement(), self._t, self.end - self.start
+            xp, curve = namespace(y, t), origin + (y - self.lower_quartile) / stretch
             inside = xp.clip(curve, 0, 1)
-            x = self.least + reach * xp.expm1(t * inside) / xp.expm1(t)
+            x = self.start + reach * xp.expm1(t * inside) / xp.expm1(t)
             return x + reach * (curve - inside) / self._curve(x)[1]
 
         return self._by_kind(y, y, "inverse", learned)
@@ -147,7 +163,7 @@ class Transforms:
     def resolution_at(self, y: Array) -> Array:
         """The gap between neighbouring values, on the mapped scale and around a place on it."""
         xp = namespace(y, self.kind, self.bend)
-        ends = self.forward(xp.stack([self.least, self.greatest]))
+        ends = self.forward(xp.stack([self.start, self.end]))
         return self.resolution * xp.exp(self.log_slope(self.inverse(xp.clip(y, ends[0], ends[1]))))
 
     @property
@@ -157,12 +173,12 @@ class Transforms:
 
     def _curve(self, x: Array) -> tuple[Array, Array]:
         """The learned map on the unit interval, and its slope there."""
-        t, u = self._t, (x - self.least) / (self.greatest - self.least)
+        t, u = self._t, (x - self.start) / (self.end - self.start)
         xp = namespace(u, t)
         inside = xp.clip(u, 0, 1)
         slope = xp.expm1(t) / t / (1 + xp.expm1(t) * inside)
         return xp.log1p(xp.expm1(t) * inside) / t + (u - inside) * slope, slope
 
     def _placement(self) -> tuple[Array, Array]:
-        start, end = self._curve(self.lower_quartile)[0], self._curve(self.upper_quartile)[0]
-        return start, (self.upper_quartile - self.lower_quartile) / (end - start)
+        lower, upper = self._curve(self.lower_quartile)[0], self._curve(self.upper_quartile)[0]
+        return lower, (self.upper_quartile - self.lower_quartile) / (upper - lower)

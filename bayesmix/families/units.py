@@ -10,6 +10,7 @@ from bayesmix.families.base import Variable, gather
 from bayesmix.families.transforms import Transforms, named_only
 
 _RESOLUTION = 1e-11  # the least variance, relative to the squared mean, that sums of squares resolve in float64
+_FARTHEST = 1e100  # in standard deviations, so that the square of a wild new value stays finite
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(40)  # enough for a log-normal's sd at a sigma of 3
 
 
@@ -49,15 +50,16 @@ class Units:
 
     def _known(self, cells: Values, transforms: Transforms) -> Array:
         """The cells as (rows, columns), with a valid number in each gap, so that no derivative is NaN."""
-        xp = namespace(cells, transforms.least)
-        return xp.where(xp.isnan(cells.T), transforms.least, cells.T)
+        xp = namespace(cells, transforms.start)
+        return xp.where(xp.isnan(cells.T), transforms.start, cells.T)
 
     def standardise(self, cells: Values) -> tuple[Values, Values]:
         """Which cells are observed, and their standardised values, zero elsewhere."""
         observed = ~namespace(cells).isnan(cells)
         if self.transforms:
             cells = self.transforms.forward(self._known(cells, self.transforms)).T
-        return observed, namespace(cells).where(observed, (cells - self.centre[:, None]) / self.scale[:, None], 0.0)
+        xp, x = namespace(cells), (cells - self.centre[:, None]) / self.scale[:, None]
+        return observed, xp.where(observed, xp.clip(x, -_FARTHEST, _FARTHEST), 0.0)
 
     def constant(self, cells: Values) -> ByRow:
         """The logarithm of the Jacobian of `standardise`, with the normal density's own constant."""

@@ -8,7 +8,7 @@ from itertools import compress
 import numpy as np
 import pandas as pd
 
-from bayesmix.errors import DataError, check_whole, listing
+from bayesmix.errors import DataError, check_whole
 from bayesmix.families import FAMILIES
 from bayesmix.families.entries import MEAN, SD, Entry
 from bayesmix.files import Location
@@ -16,6 +16,7 @@ from bayesmix.fitting.criteria import CRITERIA, Evidence
 from bayesmix.fitting.display import Block, Displayed
 from bayesmix.fitting.identification import is_identified
 from bayesmix.fitting.imputation import with_guesses
+from bayesmix.fitting.notes import Findings
 from bayesmix.fitting.origin import Origin
 from bayesmix.fitting.settings import Settings
 from bayesmix.fitting.specifying import outside_domain, require_domains
@@ -24,7 +25,7 @@ from bayesmix.frozen import FrozenDict
 from bayesmix.inference.em.search import Optimum
 from bayesmix.model.density import NOISE, Density, most_probable, noise_probability
 from bayesmix.model.logit import Logit
-from bayesmix.model.mixture import FEW_ROWS, Mixture, Theta, as_sites
+from bayesmix.model.mixture import Mixture, Theta, as_sites
 from bayesmix.model.specification import Specification
 from bayesmix.model.structure import Structure
 from bayesmix.table.frames import as_frame, numbered
@@ -129,7 +130,7 @@ class Fit(Displayed):
     def profiles(self) -> pd.DataFrame:
         """Each cluster's parameters in the user's units: a row for each column and parameter or level.
 
-        A parameter on which none of the cluster's rows bears is NaN.
+        A parameter that the rows do not determine is NaN, and a note says why.
         """
         names, parameters = zip(*map(self.schema.label, self.entries), strict=True)
         index = pd.MultiIndex.from_arrays([_in_order(names), _in_order(parameters)], names=["column", "parameter"])
@@ -170,51 +171,33 @@ class Fit(Displayed):
         return is_identified(self.specification, self.k)
 
     @property
+    def is_conjugate(self) -> bool:
+        """Whether Gibbs sampling applies to this model of its table, as the posterior checks need."""
+        return not self.mixture.obstacle_to_gibbs(self.rows().distinct[0])
+
+    @property
     def notes(self) -> list[str]:
         """What to know before trusting this fit, in words."""
-        notes = [*self.table.notes, *self.table.repetitions(self.structure.dependent_pairs)] if self.table else []
-        notes += [note for v in self.specification.variables for note in FAMILIES[v.type].notes(v)]
-        if not self.identified:
-            notes.append(
-                f"With {self.k} clusters the model is not identified: other profiles fit exactly as well. "
-                "Use fewer clusters or more columns."
-            )
-        for cluster, lacks in zip(self.clusters, self._unobserved, strict=True):
-            if names := [column.name for column in compress(self.schema.columns, lacks)]:
-                notes.append(
-                    f"At K = {self.k}, cluster {cluster} has no rows with {listing(names)}, so its profile is "
-                    "blank there."
-                )
-        if self.infinite.any():
-            notes.append(
-                f"At K = {self.k}, some coefficients of {listing(compress(self.schema.terms, self.infinite.any(0)))} "
-                "are infinite: a cluster has no rows with such values. Merge rare levels, or give a `prior`."
-            )
-        if self.floored_columns:
-            notes.append(
-                f"At K = {self.k}, a cluster sits on tied or single values of {listing(self.floored_columns)}, and its "
-                "standard deviation was held at a floor. Make a column of a few scores 'categorical' and one with "
-                "a heap on one value 'hurdle', or use fewer clusters."
-            )
-        if (bends := self.mixture.bends) and len(ended := bends.at_limit(self.theta["transforms"])):
-            notes.append(
-                f"At K = {self.k}, the learned transform of {listing(self.schema.columns[j].name for j in ended)} is "
-                "as strong as the gaps between its values allow. A heap at one end may need the type 'hurdle'."
-            )
-        if self.tiny_clusters:
-            notes.append(
-                f"At K = {self.k}, under {FEW_ROWS} rows stand behind cluster {listing(self.tiny_clusters)} in "
-                "some numeric "
-                "column. They may be outliers, or the column may be mostly missing."
-            )
-        if not self.optimum.converged:
-            notes.append(f"At K = {self.k}, EM stopped before it converged: the likelihood is nearly flat.")
-        if self.k > 1 and self.optimum.starts_at_best == 1:
-            notes.append(
-                f"At K = {self.k}, only one of {self.optimum.starts} starts reached the best fit, so a better one may "
-                "exist. Try more `starts`."
-            )
-        return notes
+        of_table = [*self.table.notes, *self.table.repetitions(self.structure.dependent_pairs)] if self.table else []
+        of_types = [note for v in self.specification.variables for note in FAMILIES[v.type].notes(v)]
+        return [*of_table, *of_types, *self._findings()]
+
+    def _findings(self) -> Findings:
+        names, bends = list(self.schema.types), self.mixture.bends
+        blank = self.profiles.index[self.profiles.isna().all(axis=1)] if self.structure.direct_effects else []
+        return Findings(
+            k=self.k,
+            identified=self.identified,
+            lacking=[list(compress(names, lacks)) for lacks in self._unobserved],
+            blank_effects=[f"{name}: {parameter}" for name, parameter in blank],
+            infinite_terms=list(compress(self.schema.terms, self.infinite.any(0))),
+            floored=self.floored_columns,
+            dependent={name for pair in self.structure.dependent_pairs for name in pair},
+            bent_to_the_limit=[names[j] for j in bends.at_limit(self.theta["transforms"])] if bends else [],
+            noise_share=self.noise_share,
+            tiny=self.tiny_clusters,
+            optimum=self.optimum,
+        )
 
     def rows(self) -> Table:
         """The table that was fitted."""
@@ -326,8 +309,11 @@ class Fit(Displayed):
 
     @property
     def in_words(self) -> str:
-        """The structure, with the share of any noise."""
-        return f"{self.structure}" + (f" Noise is {self.noise_share:.1%} of the rows." if self.structure.noise else "")
+        """The structure, with what was estimated of it."""
+        words, bends = [str(self.structure)], self.mixture.bends
+        for position, bend in zip(bends.columns, self.theta["transforms"]["bend"][0], strict=True) if bends else ():
+            words.append(f"The transform of {self.schema.columns[position].name!r} has the bend {bend:.2f}.")
+        return " ".join(words + ([f"Noise is {self.noise_share:.1%} of the rows."] if self.structure.noise else []))
 
     def paragraphs(self) -> list[Block]:
         method = "maximum likelihood" if self.settings.prior is None else "MAP"

@@ -103,10 +103,10 @@ def _complaints(fit: Fit, chains: int, r_hat: float, ess: float, divergent: int)
     elif not _has_converged(r_hat, ess):
         complaints.append(
             f"The chains have not converged: the largest R-hat is {r_hat:.3f} and the smallest effective sample size "
-            f"{ess:.0f}. Raise `draws` or `thin`."
+            f"{ess:.0f}. Raise `draws`, or for Gibbs `thin`."
         )
         if fit.k > 1:
-            complaints.append(f"If that does not help, {fit.k} clusters may be too many: see `cross_check`.")
+            complaints.append(f"If that does not help, {fit.k} clusters may be too many.")
     if chains == 1:
         complaints.append("With one chain, R-hat compares only its two halves. Run four `chains` to check convergence.")
     return complaints
@@ -198,7 +198,7 @@ def sample(
     repeats = table.repeats("Posterior sampling")
     groups: dict[str, Any] = {}
     divergent = 0
-    if (sampler := sampler or ("nuts" if fit.mixture.obstacle_to_gibbs(table.distinct[0]) else "gibbs")) == "gibbs":
+    if (sampler := sampler or ("gibbs" if fit.is_conjugate else "nuts")) == "gibbs":
         theta = _by_gibbs(fit, prior, chains, warmup, draws, thin, seed)
     elif sampler == "nuts":
         model = mixture_model(fit.mixture, prior, fit.k, *table.distinct)

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
+from numbers import Integral
 from typing import Any, Unpack
 
 import numpy as np
@@ -41,7 +42,7 @@ class ModelOptions(TableOptions, total=False):
 def _groups(given: Groups) -> tuple[tuple[Any, ...], ...]:
     """A flat list of names is one group."""
     items = as_list(given)
-    is_flat = items and all(isinstance(name, str | int) for name in items)
+    is_flat = items and all(isinstance(name, str | Integral) for name in items)
     return tuple(tuple(as_list(group)) for group in ([items] if is_flat else items))
 
 
@@ -54,7 +55,9 @@ def _stated(
     common: object,
 ) -> Structure:
     """The keywords in one form. A transform for every column waits until the types are known."""
-    effects = _groups(direct_effects.items() if isinstance(direct_effects, Mapping) else direct_effects)
+    if isinstance(direct_effects, Mapping):
+        direct_effects = [(parent, child) for parent, children in direct_effects.items() for child in as_list(children)]
+    effects = _groups(direct_effects)
     if odd := [pair for pair in effects if len(pair) != 2]:
         raise DataError(f"`direct_effects` takes pairs of columns, such as [('sex', 'height')], not {odd[0]!r}.")
     if not isinstance(transforms, Mapping | str | None):
@@ -118,7 +121,7 @@ def _membership(table: Table) -> Membership:
 def specification_of(table: Table, structure: Structure) -> Specification:
     """The model with this structure, measured on a table's rows."""
     variables = variables_of(table.schema, structure)
-    check_rows(structure, variables, table.values)
+    check_rows(structure, variables, table.values, {column.name: column.levels for column in table.schema.columns})
     with np.errstate(invalid="ignore", divide="ignore"):  # a cell outside a transform's domain is refused next
         specification = Specification.measured(variables, structure, _membership(table), table.values, table.weights)
     if structure.transforms:

@@ -12,6 +12,7 @@ from bayesmix.families.arrays import Array
 from bayesmix.families.base import Variable, positions
 from bayesmix.families.transforms import KINDS
 from bayesmix.model.logit import regression_terms
+from bayesmix.model.mixture import FEW_ROWS
 from bayesmix.model.structure import Structure
 
 _LINKABLE = ("normal", "categorical")
@@ -84,12 +85,22 @@ def _check_transforms(structure: Structure, types: Mapping[Hashable, str]) -> No
             )
 
 
-def check_rows(structure: Structure, variables: Sequence[Variable], values: np.ndarray) -> None:
-    """Refuse dependence that these rows cannot show: between columns that none has together, or on like parents."""
+def check_rows(
+    structure: Structure, variables: Sequence[Variable], values: np.ndarray, levels: Mapping[Hashable, Sequence[object]]
+) -> None:
+    """Refuse dependence that these rows cannot show. `levels` has each column's, for the messages."""
     named = {variable.name: variable for variable in variables}
     for a, b in structure.dependent_pairs:
         if np.isnan(values[named[a].position] + values[named[b].position]).all():
             raise DataError(f"No row has both {a!r} and {b!r}, so their dependence cannot be estimated.")
+        for first, second in ((named[a], named[b]), (named[b], named[a])):
+            if skipped := _levels_that_skip(first, second, values):
+                where = listing(levels[first.name][level] for level in skipped)
+                raise DataError(
+                    f"No row has {second.name!r} where {first.name!r} is {where}, "
+                    "so their dependence cannot be estimated. For a skipped question, leave the two independent, or "
+                    "give the skipped answers a level of their own. Merge a rare level with another."
+                )
     for child in dict.fromkeys(named[b].position for _, b in structure.direct_effects if not named[b].levels):
         parents = [named[a] for a, b in structure.direct_effects if named[b].position == child]
         cells = values[[child, *positions(parents)]]
@@ -97,8 +108,18 @@ def check_rows(structure: Structure, variables: Sequence[Variable], values: np.n
         if terms.shape[1] > len(terms) and _are_collinear(terms):
             raise DataError(
                 f"The direct effects of {listing(parent.name for parent in parents)} on {variables[child].name!r} "
-                "cannot be told apart: in the rows that have it, a level is absent or one parent repeats the others."
+                "cannot be told apart: in the rows that have it, one parent is constant or repeats the others."
             )
+
+
+def _levels_that_skip(first: Variable, second: Variable, values: np.ndarray) -> list[int]:
+    """The levels of one column at which the other is never observed. A rare one does no harm in a joint table."""
+    if not first.levels:
+        return []
+    known, has_second = ~np.isnan(values[first.position]), ~np.isnan(values[second.position])
+    codes = values[first.position, known].astype(int)
+    rows, with_second = (np.bincount(codes, weights, first.levels) for weights in (None, has_second[known]))
+    return np.flatnonzero((with_second == 0) & (rows >= (FEW_ROWS if second.levels else 1))).tolist()
 
 
 def _are_collinear(terms: Array) -> bool:

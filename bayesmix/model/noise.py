@@ -78,7 +78,7 @@ class Noise(Part):
         cells = values[self.columns].T
         xp = namespace(cells, self.least)
         elsewhere = ~xp.isnan(cells) & (cells != self.spike)
-        slope = self.transforms.log_slope(xp.where(elsewhere, cells, self.transforms.least))
+        slope = self.transforms.log_slope(xp.where(elsewhere, cells, self.transforms.start))
         flat = xp.where(elsewhere, slope - xp.log(self.greatest - self.least + self.is_discrete), 0.0)
         return (flat - np.log(2) * (~xp.isnan(cells) & ~xp.isnan(self.spike))).sum(-1)
 

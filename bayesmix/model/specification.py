@@ -33,8 +33,11 @@ def _measured(variable: Variable, column: np.ndarray, weights: np.ndarray, noise
     observed = ~np.isnan(column)
     cells = column[observed]
     constants = FAMILIES[variable.type].measure(variable, cells, weights[observed])
+    elsewhere = cells != constants.get("spike", np.nan)
     if noise:
-        constants |= Noise.measure(cells[cells != constants.get("spike")])
+        constants |= Noise.measure(cells[elsewhere])
+    if noise and variable.transform == LEARNED:
+        constants |= Transforms.without_strays(cells[elsewhere], weights[observed][elsewhere])
     return replace(variable, constants={name: float(value) for name, value in constants.items()})
 
 

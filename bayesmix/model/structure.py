@@ -61,6 +61,9 @@ class Structure(Frozen):
             sentences.append("A flat component of noise takes outliers, which get no cluster.")
         return sentences
 
+    def __hash__(self) -> int:
+        return hash((self.correlated, self.direct_effects, frozenset(self.transforms.items()), self.noise, self.common))
+
     def __repr__(self) -> str:
         start = "Otherwise, columns are" if self.dependent_pairs else "Columns are"
         return " ".join([*self.sentences, f"{start} independent within a cluster."])

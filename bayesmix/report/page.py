@@ -177,6 +177,7 @@ def render(analysis: Analysis) -> str:
         summary=selection.summary,
         compared=len(selection) > 1,
         check=analysis.cross_check,
+        is_conjugate=selection.best.is_conjugate,
         notes=[*selection.notes, *analysis.notes],
         sections=_sections(analysis),
     )

@@ -166,7 +166,7 @@ def three_step(
     elif len(classes) > fit.k:
         notes.append("The correction takes the noise as one more class, whose estimates are not shown.")
     for reading in predictors + distal:
-        notes += reading.notes
+        notes += [*reading.notes, *reading.far]
         if lacking := counts[np.isnan(reading.values) & assigned].sum():
             notes.append(f"Rows that lack {reading.column.name!r} are left out of its analysis: {lacking:,.0f}.")
     notes += [note for found in findings for note in found.notes] + own.unmatched(frame) + _cautions(tables)

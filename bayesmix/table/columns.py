@@ -19,6 +19,7 @@ class Reading(NamedTuple):
     column: Column
     values: np.ndarray
     notes: list[str]
+    far: tuple[str, ...] = ()  # notes on values far from the rest, which a transform may bring in
 
     @property
     def flaw(self) -> str | None:
@@ -87,7 +88,7 @@ def _read_numbers(column: Column, cells: Cells) -> Reading:
         raise DataError(
             f"Column {column.name!r} has too few different values for the type {column.type!r}. Make it categorical."
         )
-    return reading._replace(notes=far_value_notes(cells, distinct))
+    return reading._replace(far=tuple(far_value_notes(cells, distinct)))
 
 
 def read_modelled(declared: Column, cells: Cells, frequencies: np.ndarray) -> Reading:

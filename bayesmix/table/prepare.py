@@ -149,6 +149,7 @@ def prepare(
         values[len(stored)] = reading.values
         stored.append(reading.column)
         notes.extend(reading.notes)
+        notes.extend(() if reading.column.name in needed.get("transforms", ()) else reading.far)
 
     taken = {*predictors, *(column.name for column in (frequency_column, weight_column) if column)}
     names = [name for name in names if name not in taken]

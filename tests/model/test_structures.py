@@ -307,7 +307,8 @@ def test_a_group_that_a_cluster_skips_in_part_is_blank_there(data):
         ({"direct_effects": [("x", "nowhere")]}, "no column 'nowhere', named in `direct_effects`"),
         ({"direct_effects": [("x", "q")], "types": {"q": "poisson"}}, "'q' is poisson"),
         ({"direct_effects": [("x", "y"), ("twice", "y")]}, "cannot be told apart"),
-        ({"direct_effects": [("sex", "beard")]}, "a level is absent"),
+        ({"direct_effects": [("sex", "beard")]}, "No row has 'beard' where 'sex' is 'female'"),
+        ({"correlated": [["razor", "sex"]]}, "No row has 'razor' where 'sex' is 'female'"),
         ({"transforms": {"x": "log"}}, "in rows 1, 10, .* takes numbers above 0"),
         ({"transforms": {"x": "boxcox"}}, "unknown transform 'boxcox'"),
         ({"transforms": {"sex": "log"}}, "'sex' is categorical"),
@@ -325,7 +326,7 @@ def test_a_structure_that_makes_no_sense(data, options, message):
         early=data["x"].where(early), late=data["y"].mask(early), twice=2 * data["x"], beard=data["y"].where(male)
     )
     with pytest.raises(bm.DataError, match=message):
-        bm.fit(table.assign(many=data.index % 50, more=data.index % 47), 2, **options)
+        bm.fit(table.assign(razor=data["r"].where(male), many=data.index % 50, more=data.index % 47), 2, **options)
 
 
 def test_new_rows_outside_a_named_transform_are_refused(data):
@@ -384,3 +385,41 @@ def test_a_common_number_does_not_identify_the_clusters(data):
 def test_a_learned_transform_at_its_limit_is_noted():
     counts = pd.DataFrame({"v": np.random.default_rng(0).lognormal(0.5, 1.5, 1000).round()})
     assert "as strong as the gaps" in bm.fit(counts, 1, types="normal", transforms="learned").notes[-1]
+
+
+def test_a_slope_on_a_level_that_is_the_cluster_is_blank(data):
+    far = data["x"] > 1.75
+    table = data[["idle", "sex"]].assign(
+        x=data["x"] + 30 * far, side=np.where(far, "far", np.where(data["r"], "b", "c"))
+    )
+    fit = bm.fit(table.assign(y=data["y"]), 2, direct_effects={"side": ["y"], "sex": "y"})
+    assert fit.profiles[1]["y"].isna().tolist() == [False, False, False, True, False]
+    assert "'y: slope on side: far' has no finite estimate" in fit.notes[0]
+    assert bm.standard_errors(fit)["se"]["y"]["slope on sex: male"].notna().all()
+
+
+def test_an_infinite_odds_ratio_is_blank_and_leaves_the_other_errors(data):
+    """No cell of the pair's table is empty, but one is in each cluster."""
+    far, male = data["x"] > 1.75, data["sex"] == "male"
+    table = data[["sex"]].assign(x=data["x"] + 30 * far, r=np.where(far, data["r"] & male, data["r"] | male))
+    fit = bm.fit(table, 2, direct_effects=[("sex", "r")])
+    assert (pd.crosstab(table["sex"], table["r"]) > 0).all(axis=None)
+    assert fit.profiles.loc["sex & r"].isna().all(axis=None)
+    errors = bm.standard_errors(fit)
+    assert errors["boundary"]["sex & r"].all()
+    assert errors["se"]["x"].notna().all()
+
+
+@pytest.mark.parametrize(("side", "stray"), [(1, -1.0), (1, -5.0), (-1, -0.3)])
+def test_a_stray_beyond_the_edge_does_not_keep_a_learned_transform_from_bending(side, stray):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"v": side * np.append(stray, rng.lognormal(size=999)), "u": rng.standard_normal(1000)})
+    fit = bm.select(table, range(1, 4), transforms={"v": "learned"}, noise=True).best
+    assert (fit.k, fit.predict().isna()[0], fit.notes) == (1, True, [])
+
+
+def test_extreme_values_keep_finite_results(data):
+    tiny = pd.DataFrame({"p": 1e-30 * data["income"], "x": data["x"]})
+    fit = bm.fit(tiny, 2, transforms={"p": "logit"}, noise=True)
+    assert (fit.simulate(100)["p"] > 0).all()
+    assert fit.noise_probability(tiny[:1].assign(x=1e300)).item() == 1
