@@ -90,7 +90,7 @@ def convergence(posterior: "xr.Dataset") -> tuple[float, float]:
     return float(r_hat), float(array_stats.ess(flat, chain_axis=0, draw_axis=1).min())
 
 
-def _complaints(fit: Fit, chains: int, r_hat: float, ess: float, divergent: int) -> list[str]:
+def _complaints(fit: Fit, sampler: str, chains: int, r_hat: float, ess: float, divergent: int) -> list[str]:
     """What went wrong with a run, each with its remedy."""
     complaints = []
     if divergent:
@@ -103,7 +103,7 @@ def _complaints(fit: Fit, chains: int, r_hat: float, ess: float, divergent: int)
     elif not _has_converged(r_hat, ess):
         complaints.append(
             f"The chains have not converged: the largest R-hat is {r_hat:.3f} and the smallest effective sample size "
-            f"{ess:.0f}. Raise `draws`, or for Gibbs `thin`."
+            f"{ess:.0f}. Raise `draws`{' or `thin`' if sampler == 'gibbs' else ''}."
         )
         if fit.k > 1:
             complaints.append(f"If that does not help, {fit.k} clusters may be too many.")
@@ -214,7 +214,7 @@ def sample(
     groups["posterior"] = datatree.posterior(fit, theta)
     r_hat, ess = convergence(groups["posterior"])
     groups["posterior"].attrs |= {"sampler": sampler, "largest_r_hat": r_hat, "smallest_ess": ess}
-    if complaints := _complaints(fit, chains, r_hat, ess, divergent):
+    if complaints := _complaints(fit, sampler, chains, r_hat, ess, divergent):
         warnings.warn(" ".join(complaints), stacklevel=2)
     if log_likelihood or (log_likelihood is None and chains * draws * len(repeats) <= datatree.MOST_STORED):
         groups["log_likelihood"] = datatree.log_likelihood(fit, theta, repeats)
