@@ -86,6 +86,11 @@ def upper_triangle(matrices: Array) -> Array:
     return matrices[..., i, j]
 
 
+def computed_once(array: Array) -> Array:
+    """In a kernel, keeps a costly array from being worked out again in each expression that uses it."""
+    return array if namespace(array) is np else jax.lax.optimization_barrier(array)
+
+
 def add_up(arrays: Iterable[Array]) -> Array:
     """The sum of one or more arrays."""
     return reduce(add, arrays)

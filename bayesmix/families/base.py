@@ -35,6 +35,9 @@ from bayesmix.families.prior import Prior
 type Site = Callable[[str, Any], Array]
 """Given a parameter's name and its prior as a NumPyro distribution, returns the parameter's value."""
 
+type EStep = tuple[ByClusterAndRow, Callable[[ByClusterAndRow], Statistics]]
+"""Some rows' log-density, and what gives their statistics once each row's weight in each cluster is known."""
+
 LEAST_COUNT = 0.01
 """An estimate that stands for fewer expected rows than this is on the boundary."""
 
@@ -154,9 +157,9 @@ class Family(Part):
         """Which rows lack some of a set of dependent columns, so that their statistics depend on the parameters."""
         return np.zeros(values.shape[-1], bool)
 
-    def statistics(self, parameters: Parameters, values: Values, shares: ByClusterAndRow) -> Statistics:
-        """The sums that the M-step needs. `shares` is each row's weight in each cluster."""
-        return shares @ self.features(values).T
+    def e_step(self, parameters: Parameters, values: Values) -> EStep:
+        """Override this if the sums that the M-step needs depend on the parameters, and so are not of `features`."""
+        return self.log_density(parameters, values), lambda shares: shares @ self.features(values).T
 
     @abstractmethod
     def m_step(self, statistics: Statistics, previous: Parameters, prior: Prior | None, active: Active) -> Parameters:
@@ -212,18 +215,17 @@ class Family(Part):
 
 @pytree
 class ExponentialFamily(Family):
-    """A row that is not partial has the log-density `natural @ features + constant`."""
+    """A row that is not partial has the log-density `natural @ features + constant`. Others need `e_step`."""
 
     @abstractmethod
     def natural(self, parameters: Parameters) -> Natural:
         """The natural parameters of each cluster."""
 
-    def has_only_whole_rows(self, values: Values) -> bool:
-        """Whether no row is partial. A kernel cannot know that when it is compiled."""
-        return namespace(values) is np and not self.is_partial(values).any()
-
     def log_density(self, parameters: Parameters, values: Values) -> ByClusterAndRow:
-        return self.natural(parameters) @ self.features(values) + self.constant(values)
+        is_partial = self.is_partial(values)
+        if namespace(is_partial) is np and not is_partial.any():  # a kernel cannot know that when it is compiled
+            return self.natural(parameters) @ self.features(values) + self.constant(values)
+        return self.e_step(parameters, values)[0]
 
 
 @pytree

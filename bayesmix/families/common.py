@@ -16,7 +16,7 @@ from bayesmix.families.arrays import (
     namespace,
     pytree,
 )
-from bayesmix.families.base import ConjugateFamily, ExponentialFamily, Family, Site, Variates
+from bayesmix.families.base import ConjugateFamily, EStep, ExponentialFamily, Family, Site, Variates
 from bayesmix.families.entries import Entry
 from bayesmix.families.prior import Prior
 
@@ -58,8 +58,8 @@ class Common(Family):
     def is_partial(self, values: Values) -> ByRow:
         return self.inner.is_partial(values)
 
-    def statistics(self, parameters: Parameters, values: Values, shares: ByClusterAndRow) -> Statistics:
-        return self.inner.statistics(parameters, values, shares)
+    def e_step(self, parameters: Parameters, values: Values) -> EStep:
+        return self.inner.e_step(parameters, values)
 
     def m_step(self, statistics: Statistics, previous: Parameters, prior: Prior | None, active: Active) -> Parameters:
         return self.inner.m_step(_pooled(statistics), previous, prior, _one(active))

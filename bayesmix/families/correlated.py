@@ -26,7 +26,7 @@ from bayesmix.families.arrays import (
     symmetric,
     upper_triangle,
 )
-from bayesmix.families.base import LEAST_ROWS, Site, Variates, has_part_of
+from bayesmix.families.base import LEAST_ROWS, EStep, Site, Variates, has_part_of
 from bayesmix.families.entries import Entry, Quantity, Term
 from bayesmix.families.gaps import Completion, condition, draw_normal
 from bayesmix.families.normal import ON_FLOOR, Normal
@@ -74,15 +74,15 @@ class Correlated(Normal):
         observed, x = self.units.standardise(values[self.columns])
         return condition(parameters["location"][:, None], parameters["precision"], observed, x, np.zeros(1))
 
-    def log_density(self, parameters: Parameters, values: Values) -> ByClusterAndRow:
-        if self.has_only_whole_rows(values):
-            return super().log_density(parameters, values)
-        return self._completion(parameters, values).log_density + self.constant(values)
+    def e_step(self, parameters: Parameters, values: Values) -> EStep:
+        completion, observed = self._completion(parameters, values), ~namespace(values).isnan(values[self.columns])
 
-    def statistics(self, parameters: Parameters, values: Values, shares: ByClusterAndRow) -> Statistics:
-        observed = ~namespace(values).isnan(values[self.columns])
-        moments = self._completion(parameters, values).moments(shares * observed.any(0), np.zeros((0, 1)))
-        return self.from_moments(shares @ observed.T, moments)
+        def statistics(shares: ByClusterAndRow) -> Statistics:
+            return self.from_moments(
+                shares @ observed.T, completion.moments(shares * observed.any(0), np.zeros((0, 1)))
+            )
+
+        return completion.log_density + self.constant(values), statistics
 
     def rows(self, statistics: Statistics) -> Array:
         return statistics[..., self.d : self.d + 1]

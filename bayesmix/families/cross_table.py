@@ -26,7 +26,7 @@ from bayesmix.families.arrays import (
     side_by_side,
     static,
 )
-from bayesmix.families.base import ConjugateFamily, ExponentialFamily, Site, Variates, has_part_of
+from bayesmix.families.base import ConjugateFamily, EStep, ExponentialFamily, Site, Variates, has_part_of
 from bayesmix.families.categorical import Categorical
 from bayesmix.families.entries import PROBABILITY, Cell, Entry, Quantity
 from bayesmix.families.prior import Prior
@@ -88,15 +88,16 @@ class CrossTable(ExponentialFamily):
         probabilities = self.probabilities(parameters)
         return side_by_side([np.zeros(len(self.levels)), namespace(probabilities).log(probabilities)])
 
-    def log_density(self, parameters: Parameters, values: Values) -> ByClusterAndRow:
-        total = self.probabilities(parameters) @ self.compatible(values)
-        return namespace(total).log(total)
-
-    def statistics(self, parameters: Parameters, values: Values, shares: ByClusterAndRow) -> Statistics:
+    def e_step(self, parameters: Parameters, values: Values) -> EStep:
         probabilities, compatible = self.probabilities(parameters), self.compatible(values)
-        observed = ~namespace(values).isnan(values[self.columns])
-        counts = probabilities * ((shares * observed.any(0) / (probabilities @ compatible)) @ compatible.T)
-        return side_by_side([shares @ observed.T, counts])
+        total, observed = probabilities @ compatible, ~namespace(values).isnan(values[self.columns])
+
+        def statistics(shares: ByClusterAndRow) -> Statistics:
+            return side_by_side(
+                [shares @ observed.T, probabilities * ((shares * observed.any(0) / total) @ compatible.T)]
+            )
+
+        return namespace(total).log(total), statistics
 
     def _given(self, parameters: Parameters, values: Values) -> Array:
         """The probabilities of the cells given a row's observed levels, as (clusters, cells, rows)."""

@@ -32,7 +32,7 @@ from bayesmix.families.arrays import (
     symmetric,
     upper_triangle,
 )
-from bayesmix.families.base import LEAST_ROWS, ExponentialFamily, Family, Site, has_part_of
+from bayesmix.families.base import LEAST_ROWS, EStep, ExponentialFamily, Family, Site, has_part_of
 from bayesmix.families.common import in_common
 from bayesmix.families.entries import MEAN, SD, Entry, Quantity, Term
 from bayesmix.families.gaps import Completion, condition, draw_normal
@@ -165,16 +165,15 @@ class Regression(ExponentialFamily):
         means = means + xp.zeros_like(probabilities)[..., None]
         return condition(means, precision, *self.units.standardise(values[self.columns[: self.d]]), log_cells)
 
-    def log_density(self, parameters: Parameters, values: Values) -> ByClusterAndRow:
-        if self.has_only_whole_rows(values):
-            return super().log_density(parameters, values)
-        return self._completion(parameters, values).log_density + self.constant(values)
-
-    def statistics(self, parameters: Parameters, values: Values, shares: ByClusterAndRow) -> Statistics:
+    def e_step(self, parameters: Parameters, values: Values) -> EStep:
         completion, observed = self._completion(parameters, values), ~namespace(values).isnan(values[self.columns])
-        shares = shares * observed.any(0)
-        counts = (completion.cells * shares[:, None]).sum(-1)
-        return side_by_side([shares @ observed.T, counts, upper_triangle(completion.moments(shares, self.design))])
+
+        def statistics(shares: ByClusterAndRow) -> Statistics:
+            shares = shares * observed.any(0)
+            counts = (completion.cells * shares[:, None]).sum(-1)
+            return side_by_side([shares @ observed.T, counts, upper_triangle(completion.moments(shares, self.design))])
+
+        return completion.log_density + self.constant(values), statistics
 
     @property
     def _is_common(self) -> np.ndarray:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from bayesmix.families.arrays import Array, namespace, pytree
+from bayesmix.families.arrays import Array, namespace, pytree, static
 from bayesmix.families.base import Variable, gather
 
 type _Formula = Callable[[Any, Array], Array]
@@ -88,6 +88,7 @@ class Transforms:
     upper_quartile: Array
     resolution: Array  # the least gap between two values
     bend: Array
+    kinds: tuple[str, ...] = static()  # those that a kernel must be ready for
 
     @staticmethod
     def measure(cells: np.ndarray) -> dict[str, float]:
@@ -118,6 +119,7 @@ class Transforms:
             kind=np.array([KINDS.index(variable.transform) for variable in variables]),
             position=np.array([variable.position for variable in variables]),
             bend=np.zeros(len(variables)),
+            kinds=tuple(sorted({variable.transform for variable in variables} - {""})),
             **{name: gather(variables, name, default) for name, default in unused.items()},
         )
 
@@ -128,12 +130,12 @@ class Transforms:
 
     def _by_kind(self, x: Array, unchanged: Array, formula: str, learned: Callable[[Array], Array]) -> Array:
         xp, result = namespace(x, self.kind, self.bend), unchanged
-        for code, kind in enumerate(KINDS[1:], 1):
-            chosen = self.kind == code
-            if namespace(chosen) is not np or chosen.any():
-                valid = xp.where(chosen, x, 0.5)  # in every domain
-                mapped = learned(valid) if kind == LEARNED else getattr(NAMED[kind], formula)(xp, valid)
-                result = xp.where(chosen, mapped, result)
+        for kind in self.kinds:
+            chosen = self.kind == KINDS.index(kind)
+            valid = xp.where(chosen, x, 0.5)  # in every domain
+            result = xp.where(
+                chosen, learned(valid) if kind == LEARNED else getattr(NAMED[kind], formula)(xp, valid), result
+            )
         return result
 
     def forward(self, x: Array) -> Array:

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from bayesmix.families.arrays import Array, ByRow, Values, namespace, pytree
+from bayesmix.families.arrays import Array, ByRow, Values, computed_once, namespace, pytree
 from bayesmix.families.base import Variable, gather
 from bayesmix.families.transforms import Transforms, named_only
 
@@ -57,7 +57,7 @@ class Units:
         """Which cells are observed, and their standardised values, zero elsewhere."""
         observed = ~namespace(cells).isnan(cells)
         if self.transforms:
-            cells = self.transforms.forward(self._known(cells, self.transforms)).T
+            cells = computed_once(self.transforms.forward(self._known(cells, self.transforms)).T)
         xp, x = namespace(cells), (cells - self.centre[:, None]) / self.scale[:, None]
         return observed, xp.where(observed, xp.clip(x, -_FARTHEST, _FARTHEST), 0.0)
 

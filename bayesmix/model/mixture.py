@@ -203,9 +203,12 @@ class Mixture:
 
     def posterior(self, theta: Theta, values: Values, active: Active | None = None) -> tuple[ByClusterAndRow, ByRow]:
         """The responsibilities, which add up to 1 less a row's probability of being noise, and its log-likelihood."""
-        responsibilities, fitted = softmax(
-            self.log_joint(theta, values, all_active(theta) if active is None else active), 0
+        return self._shared_out(
+            self.log_joint(theta, values, all_active(theta) if active is None else active), theta, values
         )
+
+    def _shared_out(self, log_joint: ByClusterAndRow, theta: Theta, values: Values) -> tuple[ByClusterAndRow, ByRow]:
+        responsibilities, fitted = softmax(log_joint, 0)
         if not self.noise:
             return responsibilities, fitted
         xp, ((log_kept, log_noise),) = namespace(fitted), self.noise.natural(theta["noise"])
@@ -217,12 +220,13 @@ class Mixture:
 
         Any learned transforms must already stand at `theta`'s bends, as they do throughout EM.
         """
-        responsibilities, fitted = self.posterior(theta, values, active)
+        log_prior = self.membership.log_probabilities(theta["membership"], values, active)
+        densities, summers = zip(*(family.e_step(theta[family.name], values) for family in self.families), strict=True)
+        responsibilities, fitted = self._shared_out(sum(densities, log_prior), theta, values)
         xp, shares = namespace(responsibilities), responsibilities * weights
-        blocks = [family.statistics(theta[family.name], values, shares) for family in self.families]
+        blocks = [statistics(shares) for statistics in summers]
         if self.noise:
-            probabilities = xp.exp(self.membership.log_probabilities(theta["membership"], values, active))
-            replaced = probabilities * xp.maximum(weights - shares.sum(0), 0)
+            replaced = xp.exp(log_prior) * xp.maximum(weights - shares.sum(0), 0)
             blocks, shares = [xp.stack([shares.sum(1), replaced.sum(1)], 1), *blocks], shares + replaced
         total = (fitted - self.constant(values) + self.log_normaliser(theta, values, active)) @ weights
         return side_by_side([shares @ self.membership.features(values).T, *blocks]), total

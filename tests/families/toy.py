@@ -40,10 +40,14 @@ class Student(Family):
         terms = constant - xp.log(parameters["width"])[..., None] - (DF + 1) / 2 * xp.log1p(squares / DF)
         return (terms * ~xp.isnan(values[self.columns])).sum(1)
 
-    def statistics(self, parameters, values, shares):
+    def e_step(self, parameters, values):
         observed, *powers = namespace(values).split(self.features(values), 4)
-        weights = shares[:, None] * (DF + 1) / (DF + self._squares(parameters, values))
-        return side_by_side([shares @ observed.T, *((weights * power).sum(-1) for power in powers)])
+
+        def statistics(shares):
+            weights = shares[:, None] * (DF + 1) / (DF + self._squares(parameters, values))
+            return side_by_side([shares @ observed.T, *((weights * power).sum(-1) for power in powers)])
+
+        return self.log_density(parameters, values), statistics
 
     def m_step(self, statistics, previous, prior, active):
         xp = namespace(statistics)

@@ -33,7 +33,7 @@ from bayesmix.families.hurdle import Hurdle
 from bayesmix.families.normal import Normal
 from bayesmix.families.poisson import Poisson
 from bayesmix.families.prior import Prior
-from bayesmix.families.transforms import Transforms
+from bayesmix.families.transforms import KINDS, Transforms
 from bayesmix.families.units import Units
 from bayesmix.inference.blocks import LONG, Blocks, noise_of
 from bayesmix.inference.em.ascent import Ascent
@@ -120,7 +120,8 @@ def _side_by_side[T](trees: list[T], size: int) -> T:
 
 def _normal(normals: list[Any], size: int) -> Normal:
     def with_transforms(units: Units) -> Units:
-        return replace(units, transforms=units.transforms or Transforms.of([Variable(0, "", "")] * len(units.scale)))
+        transforms = units.transforms or Transforms.of([Variable(0, "", "")] * len(units.scale))
+        return replace(units, transforms=replace(transforms, kinds=KINDS[1:]))
 
     units = [normal.units for normal in normals] or [Units(np.zeros(1), np.ones(1), np.ones(1))]
     units = list(map(with_transforms, units)) if any(own.transforms for own in units) else units
