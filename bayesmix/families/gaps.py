@@ -9,7 +9,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from bayesmix.families.arrays import Array, ByClusterAndRow, Values, choose, namespace, softmax
+from bayesmix.families.arrays import Array, ByClusterAndRow, Values, add_up, choose, namespace, softmax
 from bayesmix.families.units import Units
 
 
@@ -84,7 +84,7 @@ def condition(means: Array, precision: Array, observed: Values, x: Values, log_c
     covariance, log_determinant = _covariance_of_missing(precision, ~observed)
     deviations = (x - means[..., None]) * observed
     pull = precision[:, None] @ deviations
-    deviations = deviations - (covariance[:, None] * pull[:, :, None]).sum(3)
+    deviations = deviations - add_up(covariance[:, None, :, j] * pull[:, :, None, j] for j in range(len(x)))
     volume = xp.linalg.slogdet(precision)[1][:, None] - log_determinant
     distance = (deviations * (precision[:, None] @ deviations)).sum(2)
     cells, log_density = softmax(log_cells + (volume[:, None] - distance) / 2, 1)
