@@ -68,24 +68,27 @@ class Association(NamedTuple):
 
 def association(fit: Fit, density: Density, values: np.ndarray, weights: np.ndarray) -> Association:
     """What `density` leaves. `weights` (clusters, rows) is each row's weight in each cluster."""
-    columns, values = fit.schema.columns, density.innovations(values)
+    columns = fit.schema.columns
     widths = [len(column.levels) or 1 for column in columns]
     owner = np.repeat(np.arange(len(columns)), widths)
     level = np.concatenate([np.arange(len(c.levels)) if c.levels else [np.nan] for c in columns])[:, None]
     numeric = np.isnan(level)
     slices = density.slices(values.shape[1], len(owner))
 
-    def scored(rows: slice) -> tuple[np.ndarray, np.ndarray]:
-        cells = values[owner, rows]
+    def scored(innovations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        cells = innovations[owner]
         return np.where(numeric, np.nan_to_num(cells), cells == level), ~np.isnan(cells)
 
-    totals, counts = np.sum([weights[:, rows] @ np.array(scored(rows)).mT for rows in slices], 0)
     excess, expected = np.zeros((2, len(owner), len(owner)))
-    for cluster, (shares, mean, count) in enumerate(zip(weights, totals / (counts + TINY), counts + TINY, strict=True)):
+    for cluster, shares in enumerate(weights):
+        if cluster == 0 or fit.structure.varying_slopes:
+            innovations = density.innovations(values, cluster)
+        total, count = np.sum([np.array(scored(innovations[:, rows])) @ shares[rows] for rows in slices], 0)
+        mean = total / (count := count + TINY)
         products, both = np.zeros_like(excess), np.zeros((len(columns), len(columns)))
         for rows in slices:
-            scores, seen = scored(rows)
-            centred, observed = (scores - mean[:, None]) * seen, ~np.isnan(values[: len(columns), rows])
+            scores, seen = scored(innovations[:, rows])
+            centred, observed = (scores - mean[:, None]) * seen, ~np.isnan(innovations[: len(columns), rows])
             products += (centred * shares[rows]) @ centred.T
             both += (observed * shares[rows]) @ observed.T
         spread = np.where(numeric[:, 0], products.diagonal() / count, mean)

@@ -28,6 +28,7 @@ from bayesmix.families.arrays import (
     Values,
     namespace,
     pytree,
+    static,
 )
 from bayesmix.families.entries import Entry
 from bayesmix.families.prior import Prior
@@ -55,6 +56,7 @@ class Variable:
     levels: int = 0
     transform: str = ""
     constants: Mapping[str, float] = field(default_factory=dict)  # what `Family.measure` found
+    bend: float | None = None  # of a learned transform that is not to be estimated again
 
 
 def positions(variables: Sequence[Variable]) -> np.ndarray:
@@ -120,6 +122,7 @@ class Family(Part):
     least_distinct: ClassVar[int] = 2
     has_variance: ClassVar[bool] = False  # which `variance="equal"` shares, and a transform can make normal
     density_of: ClassVar[str] = "numbers"  # likelihoods of a column compare only if this is the same
+    prefix: str = static(default="", kw_only=True)  # tells apart two families of one kind
 
     @classmethod
     def rejects(cls, cells: np.ndarray) -> np.ndarray:
@@ -143,7 +146,7 @@ class Family(Part):
 
     @property
     def name(self) -> str:
-        return self.kind
+        return self.prefix + self.kind
 
     @abstractmethod
     def log_density(self, parameters: Parameters, values: Values) -> ByClusterAndRow:
@@ -205,7 +208,7 @@ class Family(Part):
         return {}
 
     def innovations(self, parameters: Parameters, values: Values) -> Values:
-        """What checks of dependence use: for a normal column, its transform less what direct effects explain."""
+        """What checks of dependence use: a normal column's transform less its direct effects in the first cluster."""
         return values[self.columns]
 
     def dependence(self, parameters: Parameters) -> dict[tuple[int, int], Array]:

@@ -1,4 +1,4 @@
-"""Normal columns with direct effects: each is regressed on its parents, with the same slopes in every cluster.
+"""Normal columns with direct effects: each is regressed on its parents, with slopes that the clusters share or not.
 
 What the slopes leave is modelled by ordinary normal families, the *blocks*, with their own floors and priors. The
 categorical parents, and any columns tied to them, form one log-linear table.
@@ -42,6 +42,7 @@ from bayesmix.families.prior import Prior
 from bayesmix.families.units import Units
 
 SLOPE = Quantity("slope")
+_SHARED, _VARYING = "slopes", "varying_slopes"
 
 _DAMPING = 1e-7  # holds a slope where it is if its parent is constant within every cluster, and moves no optimum
 
@@ -70,6 +71,7 @@ class Regression(ExponentialFamily):
     indicators: np.ndarray  # (indicators, 2): the column's position in the user's table, and the level
     design: Array  # (indicators, cells)
     common: tuple[bool, ...] = static()  # for each block
+    n_varying: int = static(default=0)  # the last effects, whose children are in no group, have a slope in each cluster
 
     @property
     def name(self) -> str:
@@ -96,15 +98,26 @@ class Regression(ExponentialFamily):
 
     def n_parameters(self, k: int) -> int:
         in_blocks = sum(family.n_parameters(k) for family, *_ in self._each_block())
-        return in_blocks + self.table.n_parameters(k) + len(self.children)
+        return in_blocks + self.table.n_parameters(k) + len(self.children) + (k - 1) * self.n_varying
 
     def _split(self, statistics: Statistics) -> tuple[Array, Statistics, Array]:
         """The rows that have each normal column, the table's statistics, and the matrix of moments."""
         observed, table, products = namespace(statistics).split(statistics, [self.d, self.d + self.table.width], -1)
         return observed, table, symmetric(products, self.size)
 
-    def _residual_weights(self, slopes: Array) -> Array:
-        """What takes the terms to each normal column less its parents' effects, as (..., 1, d, terms)."""
+    @property
+    def _effects(self) -> dict[str, slice]:
+        """The effects that each parameter holds."""
+        shared = len(self.children) - self.n_varying
+        spans = {_SHARED: slice(0, shared), _VARYING: slice(shared, len(self.children))}
+        return {name: span for name, span in spans.items() if span.stop > span.start}
+
+    def _all_slopes(self, parameters: Parameters) -> Array:
+        return side_by_side([parameters[name] for name in self._effects])
+
+    def _residual_weights(self, parameters: Parameters) -> Array:
+        """What takes the terms to each normal column less its parents' effects, as (..., clusters or 1, d, terms)."""
+        slopes = self._all_slopes(parameters)
         of_child, of_parent = (
             self.children == np.arange(self.d)[:, None],
             self.parents == np.arange(self.size - 1)[:, None],
@@ -123,7 +136,7 @@ class Regression(ExponentialFamily):
 
     def _given_cell(self, parameters: Parameters) -> tuple[Array, Array]:
         """The normal columns' means (..., clusters, cells, d) and their precision, given only a row's cell."""
-        weights = self._residual_weights(parameters["slopes"])
+        weights = self._residual_weights(parameters)
         of_normals, of_indicators = weights[..., : self.d], weights[..., self.d :]
         intercepts = self._location(parameters)[..., None] - of_indicators @ self.design
         means = (namespace(weights).linalg.inv(of_normals) @ intercepts).swapaxes(-1, -2)
@@ -150,7 +163,7 @@ class Regression(ExponentialFamily):
 
     def natural(self, parameters: Parameters) -> Natural:
         precision = self._precision(parameters)
-        weights = side_by_side([-self._location(parameters)[..., None], self._residual_weights(parameters["slopes"])])
+        weights = side_by_side([-self._location(parameters)[..., None], self._residual_weights(parameters)])
         quadratic = weights.swapaxes(-1, -2) @ precision @ weights
         products = upper_triangle(quadratic * (np.eye(self.size) / 2 - 1))
         volume = namespace(precision).linalg.slogdet(precision)[1][..., None] / 2
@@ -189,7 +202,7 @@ class Regression(ExponentialFamily):
         centres = totals / (totals[..., :1] + kappa[..., None] + TINY)
         return moments[..., parents, :] - sums[..., parents, None] * centres[..., self.children, :]
 
-    def _slopes(self, moments: Array, previous: Parameters, prior: Prior | None) -> Array:
+    def _slopes(self, moments: Array, previous: Parameters, prior: Prior | None) -> Parameters:
         """Generalised least squares at the `previous` precisions, with the blocks' locations maximised out."""
         kappa = [
             np.ones((1, len(family.columns))) * (_own(family.name, previous).get("kappa", 0.0) if prior else 0.0)
@@ -197,16 +210,22 @@ class Regression(ExponentialFamily):
         ]
         xp, scatter, parents = namespace(moments), self._scatter(moments, side_by_side(kappa)), 1 + self.parents
         precision = (self._precision(previous) if previous else xp.eye(self.d))[..., self.children, :]
-        information = (precision[..., self.children] * scatter[..., parents]).sum(-3)
-        score = (precision * scatter[..., 1 : 1 + self.d]).sum((-3, -1))
+        information = precision[..., self.children] * scatter[..., parents]
+        score = (precision * scatter[..., 1 : 1 + self.d]).sum(-1)
+        damping = _DAMPING * precision[..., self.children].diagonal(0, -2, -1) * moments[..., parents, parents] + TINY
+        score = score + damping * self._all_slopes(previous) if previous else score
+        information = information + damping[..., None] * np.eye(len(parents))
 
-        size = (precision[..., self.children].diagonal(0, -2, -1) * moments[..., parents, parents]).sum(-2)
-        damping, ridge = _DAMPING * size + TINY, prior.coefficient_sd**-2 if prior else 0.0
-        score = score + damping * previous["slopes"][..., 0, :] if previous else score
-        information = information + (damping + ridge)[..., None] * np.eye(len(parents))
-        return xp.linalg.solve(information, score[..., None]).swapaxes(-1, -2)
+        slopes = {}
+        for name, span in self._effects.items():
+            matrix, vector = information[..., span, span], score[..., span, None]
+            if name == _SHARED:
+                matrix, vector = matrix.sum(-3, keepdims=True), vector.sum(-3, keepdims=True)
+            ridge = np.eye(span.stop - span.start) * (prior.coefficient_sd**-2 if prior else 0.0)
+            slopes[name] = xp.linalg.solve(matrix + ridge, vector)[..., 0]
+        return slopes
 
-    def _of_blocks(self, statistics: Statistics, slopes: Array) -> Iterator[tuple[Family, Statistics]]:
+    def _of_blocks(self, statistics: Statistics, slopes: Parameters) -> Iterator[tuple[Family, Statistics]]:
         """Each block with the statistics of its residuals. Its floor is that at the columns' own means."""
         (observed, _, moments), weights = self._split(statistics), self._residual_weights(slopes)
         xp, first = namespace(weights), np.arange(self.size) == 0
@@ -221,8 +240,8 @@ class Regression(ExponentialFamily):
     def m_step(self, statistics: Statistics, previous: Parameters, prior: Prior | None, active: Active) -> Parameters:
         """A conditional step for the slopes and then one for the rest (Meng and Rubin, 1993)."""
         _, table, moments = self._split(statistics)
-        found = {"slopes": self._slopes(moments, previous, prior)} | self.table.m_step(table, previous, prior, active)
-        for family, own in self._of_blocks(statistics, found["slopes"]):
+        found = self._slopes(moments, previous, prior) | self.table.m_step(table, previous, prior, active)
+        for family, own in self._of_blocks(statistics, found):
             found |= _prefixed(family.name, family.m_step(own, _own(family.name, previous), prior, active))
         return found
 
@@ -232,16 +251,21 @@ class Regression(ExponentialFamily):
         def within(prefix: str, name: str, distribution: dist.Distribution) -> Array:
             return site(f"{prefix}_{name}", distribution)
 
-        found = {"slopes": site("slopes", dist.Normal(0.0, prior.coefficient_sd).expand((1, len(self.children))))}
+        found, slope = {}, dist.Normal(0.0, prior.coefficient_sd)
+        for name, span in self._effects.items():
+            found[name] = site(name, slope.expand((1 if name == _SHARED else len(active), span.stop - span.start)))
         for family, *_ in self._each_block():
             found |= _prefixed(family.name, family.declare(partial(within, family.name), prior, active))
         return found | self.table.declare(site, prior, active)
 
     def free(self, parameters: Parameters, statistics: Statistics) -> Parameters:
         observed, table, moments = self._split(statistics)
-        masks: Parameters = {"slopes": self._rows_behind_slopes(moments)[None] > LEAST_ROWS}
+        is_determined = self._rows_behind_slopes(moments) > LEAST_ROWS
+        masks: Parameters = {
+            name: np.broadcast_to(is_determined[span], parameters[name].shape) for name, span in self._effects.items()
+        }
         spans = (span for *_, span in self._each_block())
-        for (family, own), span in zip(self._of_blocks(statistics, parameters["slopes"]), spans, strict=True):
+        for (family, own), span in zip(self._of_blocks(statistics, parameters), spans, strict=True):
             as_observed = side_by_side([observed[..., span], own[..., len(family.columns) :]])
             masks |= _prefixed(family.name, family.free(_own(family.name, parameters), as_observed))
         return masks | (self.table.free(parameters, table) if self.table.factors else {})
@@ -289,7 +313,7 @@ class Regression(ExponentialFamily):
         moments = self.units.moments(means, xp.linalg.inv(precision).diagonal(0, -2, -1), shares)
         correlations = [block.correlations(_own(family.name, parameters)) for family, block, _ in self._each_block()]
         scales = xp.concatenate([self.units.scale, xp.ones(len(self.design))])
-        slopes = parameters["slopes"] * scales[self.children] / scales[self.parents]
+        slopes = self._all_slopes(parameters) * scales[self.children] / scales[self.parents]
         return side_by_side([*moments, *correlations, slopes, self.table.profile(parameters)])
 
     def rows_behind_entries(self, statistics: Statistics) -> Profile:
@@ -308,21 +332,27 @@ class Regression(ExponentialFamily):
         return np.where(is_level, rows, np.inf)
 
     def rows_behind_variances(self, statistics: Statistics) -> Array:
-        return side_by_side([f.rows_behind_variances(statistics[..., span]) for f, _, span in self._each_block()])
+        """Each slope of a cluster's own uses up a row."""
+        children, slopes = np.unique(self.children[len(self.children) - self.n_varying :], return_counts=True)
+        left = np.maximum(statistics[..., children] - slopes, np.minimum(statistics[..., children], 1))
+        return side_by_side([left, *(f.rows_behind_variances(statistics[..., at]) for f, _, at in self._each_block())])
 
     def on_floor(self, parameters: Parameters, statistics: Statistics) -> Array:
-        blocks = self._of_blocks(statistics, parameters["slopes"])
+        blocks = self._of_blocks(statistics, parameters)
         floors = [family.on_floor(_own(family.name, parameters), own) for family, own in blocks]
         return side_by_side([*floors, self.table.on_floor(parameters, statistics)])
 
+    def _less_effects(self, parameters: Parameters, values: Values) -> Array:
+        """The normal columns less their parents' effects, as (clusters or 1, d, rows)."""
+        (known, terms), weights = self._terms(values), self._residual_weights(parameters)
+        return np.where((weights != 0) @ ~known, np.nan, weights @ terms)
+
     def innovations(self, parameters: Parameters, values: Values) -> Values:
-        (known, terms), (weights,) = self._terms(values), self._residual_weights(parameters["slopes"])
-        lacks_a_term = (weights != 0) @ ~known
-        return np.concatenate([np.where(lacks_a_term, np.nan, weights @ terms), values[self.table.columns]])
+        return np.concatenate([self._less_effects(parameters, values)[0], values[self.table.columns]])
 
     def residuals(self, parameters: Parameters, values: Values) -> dict[int, ByClusterAndRow]:
         location, sd = self._location(parameters), np.linalg.inv(self._precision(parameters)).diagonal(0, 1, 2) ** 0.5
-        standardised = (self.innovations(parameters, values)[: self.d] - location[..., None]) / sd[..., None]
+        standardised = (self._less_effects(parameters, values) - location[..., None]) / sd[..., None]
         return dict(zip(self.columns[: self.d], standardised.swapaxes(0, 1), strict=True))
 
     def dependence(self, parameters: Parameters) -> dict[tuple[int, int], Array]:

@@ -19,7 +19,7 @@ type _Formula = Callable[[Any, Array], Array]
 
 LEARNED = "learned"
 
-_MOST_BEND = 25.0  # beyond which exp(-t) - 1 keeps too few digits of exp(-t)
+MOST_BEND = 25.0  # beyond which exp(-t) - 1 keeps too few digits of exp(-t)
 _THIN = 0.2  # a stretch of values with under this share of the density between the quartiles may be strays
 _MOST_STRAYS = 0.1  # of the rows
 
@@ -118,7 +118,7 @@ class Transforms:
         return cls(
             kind=np.array([KINDS.index(variable.transform) for variable in variables]),
             position=np.array([variable.position for variable in variables]),
-            bend=np.zeros(len(variables)),
+            bend=np.array([variable.bend or 0.0 for variable in variables]),
             kinds=tuple(sorted({variable.transform for variable in variables} - {""})),
             **{name: gather(variables, name, default) for name, default in unused.items()},
         )
@@ -126,7 +126,7 @@ class Transforms:
     @property
     def most_bend(self) -> Array:
         """The logarithm's pole stays a gap between values away from them, or it could heap density on the last."""
-        return np.minimum(np.log1p((self.end - self.start) / self.resolution), _MOST_BEND)
+        return np.minimum(np.log1p((self.end - self.start) / self.resolution), MOST_BEND)
 
     def _by_kind(self, x: Array, unchanged: Array, formula: str, learned: Callable[[Array], Array]) -> Array:
         xp, result = namespace(x, self.kind, self.bend), unchanged

@@ -19,12 +19,7 @@ def free_cells(levels: list[int]) -> float:
 
 def _categorical_part(specification: Specification) -> Specification:
     kept = [variable for variable in specification.variables if variable.levels]
-    names, whole = {variable.name for variable in kept}, specification.structure
-    structure = replace(
-        whole,
-        correlated=tuple(group for group in whole.correlated if {*group} <= names),
-        direct_effects=tuple(pair for pair in whole.direct_effects if {*pair} <= names),
-    )
+    structure = specification.structure.among({variable.name for variable in kept})
     variables = tuple(replace(variable, position=position) for position, variable in enumerate(kept))
     return Specification(variables, structure, specification.membership)
 

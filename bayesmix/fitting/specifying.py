@@ -11,7 +11,7 @@ import pandas as pd
 from bayesmix.errors import DataError, listing
 from bayesmix.families import FAMILIES
 from bayesmix.families.base import Variable
-from bayesmix.families.transforms import NAMED, rejected_by
+from bayesmix.families.transforms import LEARNED, NAMED, rejected_by
 from bayesmix.model.checks import check_rows, check_structure
 from bayesmix.model.logit import Logit
 from bayesmix.model.membership import Membership, Proportions
@@ -24,7 +24,7 @@ from bayesmix.table.rows import Table
 from bayesmix.table.schema import Schema
 
 type Groups = Iterable[Iterable[Hashable]] | None
-type TransformsByColumn = Mapping[Hashable, str] | str | None
+type TransformsByColumn = Mapping[Hashable, str | float] | str | None
 
 
 class ModelOptions(TableOptions, total=False):
@@ -53,6 +53,8 @@ def _stated(
     transforms: TransformsByColumn,
     noise: bool,
     common: object,
+    equal_variances: object = None,
+    varying_slopes: object = None,
 ) -> Structure:
     """The keywords in one form. A transform for every column waits until the types are known."""
     if isinstance(direct_effects, Mapping):
@@ -65,7 +67,8 @@ def _stated(
     if not isinstance(noise, bool | np.bool_):
         raise DataError(f"`noise` must be True or False, not {noise!r}. Its share of the rows is estimated.")
     by_column = dict(transforms) if isinstance(transforms, Mapping) else {}
-    structure = Structure(variance, _groups(correlated), effects, by_column, bool(noise), tuple(as_list(common)))
+    common, equal, varying = (tuple(as_list(names)) for names in (common, equal_variances, varying_slopes))
+    structure = Structure(variance, _groups(correlated), effects, by_column, bool(noise), common, equal, varying)
     for keyword, names in structure.names.items():
         if nested := [name for name in names if isinstance(name, tuple) or not isinstance(name, Hashable)]:
             raise DataError(f"`{keyword}` has {nested[0]!r} where a column's name should stand.")
@@ -88,9 +91,14 @@ def _for_types(structure: Structure, every_column: TransformsByColumn, types: Ma
 def variables_of(schema: Schema, structure: Structure) -> list[Variable]:
     """The modelled columns, before anything is measured on them."""
     return [
-        Variable(position, column.name, column.type, len(column.levels), structure.transforms.get(column.name, ""))
+        Variable(position, column.name, column.type, len(column.levels), **_transform(structure, column.name))
         for position, column in enumerate(schema.columns)
     ]
+
+
+def _transform(structure: Structure, name: Hashable) -> dict[str, Any]:
+    transform = structure.transforms.get(name, "")
+    return {"transform": transform} if isinstance(transform, str) else {"transform": LEARNED, "bend": transform}
 
 
 def outside_domain(variable: Variable, cells: np.ndarray) -> np.ndarray:

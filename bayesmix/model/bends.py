@@ -59,7 +59,8 @@ class Bends(Part):
 
         def bent(node: Any) -> Any:
             if isinstance(node, Transforms):
-                own = bend @ (self.columns[:, None] == node.position)
+                is_learned = self.columns[:, None] == node.position
+                own = bend @ is_learned + node.bend * ~is_learned.any(0)
                 return replace(node, bend=own[0] if own.ndim == 2 else own)
             return replace(node, current=bend) if isinstance(node, Bends) else node
 

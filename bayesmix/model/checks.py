@@ -10,7 +10,7 @@ from bayesmix.errors import DataError, listing
 from bayesmix.families import FAMILIES
 from bayesmix.families.arrays import Array
 from bayesmix.families.base import Variable, positions
-from bayesmix.families.transforms import KINDS
+from bayesmix.families.transforms import KINDS, MOST_BEND
 from bayesmix.model.logit import regression_terms
 from bayesmix.model.mixture import FEW_ROWS
 from bayesmix.model.structure import Structure
@@ -33,6 +33,7 @@ def check_structure(structure: Structure, types: Mapping[Hashable, str]) -> None
     _check_groups(structure, types)
     _check_effects(structure, types)
     _check_transforms(structure, types)
+    _check_single_columns(structure, types)
     if types.keys() <= {*structure.common}:
         raise DataError("Every modelled column is `common`, so nothing is left to form clusters. Fit with k=1 instead.")
 
@@ -76,12 +77,29 @@ def _check_effects(structure: Structure, types: Mapping[Hashable, str]) -> None:
 
 def _check_transforms(structure: Structure, types: Mapping[Hashable, str]) -> None:
     for name, transform in structure.transforms.items():
-        if transform not in KINDS[1:]:
-            raise DataError(f"Column {name!r} has the unknown transform {transform!r}. Choose {listing(KINDS[1:], 9)}.")
+        if transform not in KINDS[1:] and not (isinstance(transform, float) and abs(transform) <= MOST_BEND):
+            raise DataError(
+                f"Column {name!r} has the unknown transform {transform!r}. Choose {listing(KINDS[1:], 9)}, or a bend "
+                f"between -{MOST_BEND} and {MOST_BEND}."
+            )
         if not FAMILIES[types[name]].has_variance:
             raise DataError(
                 f"Column {name!r} is {types[name]}, so it cannot be transformed. If it can be taken as normal, say so "
                 "in `types`."
+            )
+
+
+def _check_single_columns(structure: Structure, types: Mapping[Hashable, str]) -> None:
+    grouped = structure.names["correlated"]
+    for name in structure.equal_variances:
+        if not FAMILIES[types[name]].has_variance or name in grouped:
+            raise DataError(f"`equal_variances` takes normal and hurdle columns in no group, and {name!r} is not one.")
+    for name in structure.varying_slopes:
+        kinds = {types[parent] for parent, child in structure.direct_effects if child == name}
+        if kinds != {"normal"} or types[name] != "normal" or name in grouped or name in structure.common:
+            raise DataError(
+                f"`varying_slopes` takes normal columns whose parents in `direct_effects` are all normal, and that are "
+                f"neither in a group nor common. {name!r} is not one."
             )
 
 

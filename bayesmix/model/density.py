@@ -102,11 +102,12 @@ class Density:
             for position, residuals in family.residuals(self.theta[family.name], values).items()
         }
 
-    def innovations(self, values: np.ndarray) -> np.ndarray:
-        """The values after any transforms, less what direct effects explain."""
+    def innovations(self, values: np.ndarray, cluster: int) -> np.ndarray:
+        """The values after any transforms, less what direct effects explain in a cluster."""
         innovations = values.copy()
         for family in self._bent.families:
-            innovations[family.columns] = family.innovations(self.theta[family.name], values)
+            own = {name: array[[cluster % len(array)]] for name, array in self.theta[family.name].items()}
+            innovations[family.columns] = family.innovations(own, values)
         return innovations
 
     @cached_property

@@ -23,6 +23,7 @@ from bayesmix.families.arrays import (
     pytree,
     side_by_side,
     softmax,
+    static,
 )
 from bayesmix.families.base import LEAST_ROWS, ConjugateFamily, ExponentialFamily, Family, Part, Site
 from bayesmix.families.entries import Entry
@@ -76,6 +77,7 @@ class Mixture:
     families: tuple[Family, ...]
     noise: Noise | None = None
     bends: Bends | None = None
+    stated_bends: int = static(default=0)  # each counts as a parameter, since it was chosen to fit
 
     @property
     def parts(self) -> tuple[Part, ...]:
@@ -114,7 +116,7 @@ class Mixture:
         return sum(part.width for part in self.parts)
 
     def n_parameters(self, k: int) -> int:
-        return sum(part.n_parameters(k) for part in self.parts)
+        return sum(part.n_parameters(k) for part in self.parts) + self.stated_bends
 
     @property
     def per_cluster(self) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
@@ -36,7 +36,7 @@ def _measured(variable: Variable, column: np.ndarray, weights: np.ndarray, noise
     elsewhere = cells != constants.get("spike", np.nan)
     if noise:
         constants |= Noise.measure(cells[elsewhere])
-    if noise and variable.transform == LEARNED:
+    if variable.bend is not None or (noise and variable.transform == LEARNED):
         constants |= Transforms.without_strays(cells[elsewhere], weights[observed][elsewhere])
     return replace(variable, constants={name: float(value) for name, value in constants.items()})
 
@@ -76,9 +76,12 @@ class Specification(Frozen):
         families = [*self._dependent(), *self._independent()]
         noise = Noise.of(self.variables) if self.structure.noise else None
         bends = None
-        if learned := [variable for variable in self.variables if variable.transform == LEARNED]:
+        if learned := [
+            variable for variable in self.variables if variable.transform == LEARNED and variable.bend is None
+        ]:
             bends = Bends(positions(learned), Transforms.of(learned).most_bend, np.zeros((1, len(learned))))
-        return freeze(Mixture(self.membership, tuple(families), noise, bends))
+        stated_bends = sum(variable.bend is not None for variable in self.variables)
+        return freeze(Mixture(self.membership, tuple(families), noise, bends, stated_bends))
 
     @property
     def _pooled(self) -> bool:
@@ -97,33 +100,30 @@ class Specification(Frozen):
                 yield number, group
 
     def _singles(self, variables: _Variables) -> list[_Variables]:
-        """The variables that are in no group: first those that depend on the cluster, and then the common ones."""
-        grouped, common = set(self.structure.names["correlated"]), set(self.structure.common)
-        sides = (
-            [v for v in variables if v.name not in grouped and (v.name in common) == side] for side in (False, True)
-        )
+        """The variables that are in no group: those with their own parameters, equal variances, and the common ones."""
+        grouped = set(self.structure.names["correlated"])
+        side_of = dict.fromkeys(self.structure.equal_variances, 1) | dict.fromkeys(self.structure.common, 2)
+        sides = ([v for v in variables if v.name not in grouped and side_of.get(v.name, 0) == i] for i in range(3))
         return [side for side in sides if side]
 
-    @property
-    def _components(self) -> list[set[Hashable]]:
-        """The sets of columns that groups and direct effects tie together."""
-        components: list[set[Hashable]] = []
-        for tie in map(set, (*self.structure.correlated, *self.structure.direct_effects)):
-            touched = [component for component in components if component & tie]
-            components = [*(component for component in components if not component & tie), tie.union(*touched)]
-        return components
+    def _build(self, alike: _Variables) -> Sequence[Family]:
+        """The families of some single variables of one type and side."""
+        family_type = FAMILIES[alike[0].type]
+        if alike[0].name in self.structure.equal_variances and not self._is_common(alike):
+            return [replace(family, prefix="pooled_") for family in family_type.build(alike, True)]
+        return family_type.build(alike, self._pooled)
 
     def _independent(self) -> Iterator[Family]:
-        dependent = set().union(*self._components)
+        dependent = set().union(*self.structure.components)
         for side in self._singles([variable for variable in self.variables if variable.name not in dependent]):
-            for kind, family_type in FAMILIES.items():
+            for kind in FAMILIES:
                 if alike := [variable for variable in side if variable.type == kind]:
-                    families = family_type.build(alike, self._pooled)
+                    families = self._build(alike)
                     yield from map(in_common, families) if self._is_common(side) else families
 
     def _dependent(self) -> Iterator[Family]:
         linked = 0
-        for names in self._components:
+        for names in self.structure.components:
             variables = self._among(names)
             if effects := [pair for pair in self.structure.direct_effects if pair[0] in names]:
                 table = self._table([v for v in variables if v.levels], effects, linked := linked + 1)
@@ -151,10 +151,11 @@ class Specification(Frozen):
     ) -> Regression:
         normal = [variable for variable in variables if not variable.levels]
         blocks: list[tuple[_Variables, Normal]] = [(g, self._normal(g, number)) for number, g in self._groups(normal)]
-        blocks += [(side, Normal.build(side, self._pooled)[0]) for side in self._singles(normal)]
+        blocks += [(side, cast(Normal, self._build(side)[0])) for side in self._singles(normal)]
         normal = [variable for members, _ in blocks for variable in members]
         place = {variable.name: index for index, variable in enumerate(normal)}
-        effects = [(parent, child) for parent, child in effects if child in place]
+        varying = self.structure.varying_slopes
+        effects = sorted(((a, b) for a, b in effects if b in place), key=lambda effect: effect[1] in varying)
 
         parents = self._among({parent for parent, _ in effects})
         indicators = [(parent, level) for parent in parents for level in range(1, parent.levels)]
@@ -171,4 +172,5 @@ class Specification(Frozen):
             indicators=np.array([(parent.position, level) for parent, level in indicators], int).reshape(-1, 2),
             design=np.array([codes[v.position] == level for v, level in indicators], float).reshape(-1, table.n_cells),
             common=tuple(self._is_common(members) for members, _ in blocks),
+            n_varying=sum(child in varying for _, child in effects),
         )

@@ -1,8 +1,9 @@
 """What a user states about the columns beyond their types, by name."""
 
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import combinations
+from typing import Self
 
 from bayesmix.errors import listing
 from bayesmix.families.transforms import NAMED
@@ -16,14 +17,18 @@ class Structure(Frozen):
     """How a fit's model departs from independent columns. It prints in words, and `structure=` takes it.
 
     The attributes are the keywords of `bm.select`. A direct effect is (parent, child) if the child is numeric.
+    Two have no keyword: `equal_variances` are single columns whose variance the clusters share, and `varying_slopes`
+    are children whose direct effects differ by cluster.
     """
 
     variance: str = "varying"
     correlated: tuple[tuple[Hashable, ...], ...] = ()
     direct_effects: tuple[tuple[Hashable, Hashable], ...] = ()
-    transforms: Mapping[Hashable, str] = field(default_factory=dict)
+    transforms: Mapping[Hashable, str | float] = field(default_factory=dict)
     noise: bool = False
     common: tuple[Hashable, ...] = ()
+    equal_variances: tuple[Hashable, ...] = ()
+    varying_slopes: tuple[Hashable, ...] = ()
 
     @property
     def names(self) -> dict[str, list[Hashable]]:
@@ -33,7 +38,30 @@ class Structure(Frozen):
             "direct_effects": [name for pair in self.direct_effects for name in pair],
             "transforms": list(self.transforms),
             "common": list(self.common),
+            "equal_variances": list(self.equal_variances),
+            "varying_slopes": list(self.varying_slopes),
         }
+
+    def among(self, names: Collection[Hashable]) -> Self:
+        """What it says of these columns alone."""
+        return replace(
+            self,
+            correlated=tuple(group for group in self.correlated if all(name in names for name in group)),
+            direct_effects=tuple((a, b) for a, b in self.direct_effects if a in names and b in names),
+            transforms={name: transform for name, transform in self.transforms.items() if name in names},
+            common=tuple(name for name in self.common if name in names),
+            equal_variances=tuple(name for name in self.equal_variances if name in names),
+            varying_slopes=tuple(name for name in self.varying_slopes if name in names),
+        )
+
+    @property
+    def components(self) -> list[set[Hashable]]:
+        """The sets of columns that groups and direct effects tie together."""
+        components: list[set[Hashable]] = []
+        for tie in map(set, (*self.correlated, *self.direct_effects)):
+            touched = [component for component in components if component & tie]
+            components = [*(component for component in components if not component & tie), tie.union(*touched)]
+        return components
 
     @property
     def dependent_pairs(self) -> list[tuple[Hashable, Hashable]]:
@@ -43,20 +71,26 @@ class Structure(Frozen):
     @property
     def sentences(self) -> list[str]:
         """One for each departure from independent columns with variances of each cluster's own."""
-        sentences = [f"{_all_of(group)} depend on each other within each cluster." for group in self.correlated]
-        for parent in dict.fromkeys(parent for parent, _ in self.direct_effects):
-            children = tuple(child for own, child in self.direct_effects if own == parent)
-            sentences.append(f"{parent!r} has a direct effect on {_all_of(children)}, the same in every cluster.")
-        for transform in dict.fromkeys(self.transforms.values()):
-            names = tuple(name for name, own in self.transforms.items() if own == transform)
-            words = NAMED[transform].words if transform in NAMED else "a learned transform"
-            sentences.append(f"{_all_of(names)} {'is' if len(names) == 1 else 'are'} normal after {words}.")
+        sentences = [f"{all_of(group)} depend on each other within each cluster." for group in self.correlated]
+        shared = [(parent, child) for parent, child in self.direct_effects if child not in self.varying_slopes]
+        for parent in dict.fromkeys(parent for parent, _ in shared):
+            children = [child for own, child in shared if own == parent]
+            sentences.append(f"{parent!r} has a direct effect on {all_of(children)}, the same in every cluster.")
+        for child in self.varying_slopes:
+            parents = [parent for parent, own in self.direct_effects if own == child]
+            sentences.append(f"{child!r} depends on {all_of(parents)}, differently in each cluster.")
+        in_words = {name: _in_words(transform) for name, transform in self.transforms.items()}
+        for words in dict.fromkeys(in_words.values()):
+            names = [name for name, own in in_words.items() if own == words]
+            sentences.append(f"{all_of(names)} {'is' if len(names) == 1 else 'are'} normal after {words}.")
         if self.common:
             linked = ", but for direct effects" if {*self.common} & {*self.names["direct_effects"]} else ""
             verb = "does" if len(self.common) == 1 else "do"
-            sentences.append(f"{_all_of(self.common)} {verb} not depend on the cluster{linked}.")
+            sentences.append(f"{all_of(self.common)} {verb} not depend on the cluster{linked}.")
         if self.variance == "equal":
             sentences.append("Variances are equal across the clusters.")
+        elif self.equal_variances:
+            sentences.append(f"The clusters share their variance in {all_of(self.equal_variances)}.")
         if self.noise:
             sentences.append("A flat component of noise takes outliers, which get no cluster.")
         return sentences
@@ -69,7 +103,14 @@ class Structure(Frozen):
         return " ".join([*self.sentences, f"{start} independent within a cluster."])
 
 
-def _all_of(names: tuple[Hashable, ...]) -> str:
-    if len(names) == 1 or len(names) > _MOST_NAMED:
-        return listing(names, _MOST_NAMED)
-    return f"{listing(names[:-1], _MOST_NAMED)} and {listing(names[-1:])}"
+def _in_words(transform: str | float) -> str:
+    if isinstance(transform, str):
+        return NAMED[transform].words if transform in NAMED else "a learned transform"
+    return f"a transform that shortens the {'right' if transform > 0 else 'left'} tail"
+
+
+def all_of(names: Sequence[Hashable], most: int = _MOST_NAMED) -> str:
+    """Names as a sentence lists them."""
+    if len(names) == 1 or len(names) > most:
+        return listing(names, most)
+    return f"{listing(names[:-1], most)} and {listing(names[-1:])}"

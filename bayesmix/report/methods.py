@@ -25,6 +25,7 @@ def methods(analysis: Analysis) -> str:
         f"rows and {len(schema.columns)} columns ({kinds}).": True,
         f"{fit.structure}": True,
         "Variances were free to vary across clusters.": fit.structure.variance == "varying"
+        and not fit.structure.equal_variances
         and any(FAMILIES[column.type].has_variance for column in schema.columns),
         "Membership followed a multinomial logit on "
         f"{listing((c.name for c in schema.covariates), 50)}.": schema.covariates,

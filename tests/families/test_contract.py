@@ -33,6 +33,15 @@ MODELS = {
     "noise": {"columns": ["wild", "z", "c", "count", "spend"], "noise": True},
     "common": {"columns": ["x", "y", "z", "a", "count"], "common": ["y", "z", "a", "count"], "correlated": ["y", "z"]},
     "a toy family": {"columns": ["wild", "z", "c"], "types": {"wild": "student", "z": "student"}, "common": ["z"]},
+    "as the search learns": {
+        "columns": ["x", "y", "z", "income", "spend", "a"],
+        "structure": bm.Structure(
+            direct_effects=(("x", "y"), ("y", "z"), ("a", "z")),
+            transforms={"income": 4.0, "spend": "learned"},
+            equal_variances=("z", "income", "spend"),
+            varying_slopes=("y",),
+        ),
+    },
     "all together": {
         "columns": ["wild", "y", "z", "income", "a", "b", "count"],
         "correlated": [["y", "z"]],
@@ -120,7 +129,7 @@ def test_no_nearby_parameters_fit_better(fit):
             assert fit.mixture.posterior(fit.mixture.constrain(moved), values)[1] @ weights < fit.log_likelihood
 
 
-@pytest.mark.parametrize("name", ["equal variances", "common", "all together"])
+@pytest.mark.parametrize("name", ["equal variances", "common", "as the search learns", "all together"])
 def test_map_is_the_mode_of_the_numpyro_model(data, name):
     fit = bm.fit(data, 2, starts=4, tol=1e-10, prior=bm.Prior(levels=2), **options_of(name))
     model, rng = bm.numpyro_model(fit), np.random.default_rng(0)
@@ -135,7 +144,7 @@ def test_map_is_the_mode_of_the_numpyro_model(data, name):
 
 def test_free_entries_number_the_parameters(fit):
     masks = free_entries(fit.mixture, fit.theta, fit.optimum.statistics)
-    assert sum(mask.sum() for mask in jax.tree.leaves(masks)) == fit.n_parameters
+    assert sum(mask.sum() for mask in jax.tree.leaves(masks)) + fit.mixture.stated_bends == fit.n_parameters
 
 
 def test_each_parameter_has_a_cluster_axis_first(fit):

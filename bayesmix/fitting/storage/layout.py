@@ -42,9 +42,11 @@ class Structure(Record):
     variance: Annotated[str, Meta(pattern="^(varying|equal)$")]
     correlated: tuple[tuple[Name, ...], ...]
     direct_effects: tuple[tuple[Name, Name], ...]
-    transforms: tuple[tuple[Name, str], ...]
+    transforms: tuple[tuple[Name, str | float], ...]
     noise: bool
     common: tuple[Name, ...]
+    equal_variances: tuple[Name, ...]
+    varying_slopes: tuple[Name, ...]
 
 
 class Block(Record):

@@ -103,10 +103,9 @@ def _membership(model: layout.Model, schema: Schema) -> Membership:
 
 def _specification(model: layout.Model, schema: Schema) -> Specification:
     """The model that the file's columns and structure describe. Its blocks must be that model's parts."""
-    stored = model.structure
-    structure = Structure(
-        stored.variance, stored.correlated, stored.direct_effects, dict(stored.transforms), stored.noise, stored.common
-    )
+    stored = msgspec.structs.asdict(model.structure)
+    stored["transforms"] = dict(model.structure.transforms)
+    structure = Structure(**stored)
     check_structure(structure, schema.types)
     _require(np.isfinite([x for own in model.constants for x in own.values()]).all(), "a number is not finite")
     measured = zip(variables_of(schema, structure), model.constants, strict=True)

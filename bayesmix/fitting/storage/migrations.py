@@ -103,9 +103,10 @@ def _from_format_2(stored: Json) -> Json:
         for block in stored["blocks"]
         for index, column in enumerate(block["columns"])
     }
+    added = ("direct_effects", "transforms", "common", "equal_variances", "varying_slopes")
     return {name: value for name, value in stored.items() if name != "membership"} | {
         "format": 3,
-        "structure": stored["structure"] | {"direct_effects": [], "transforms": [], "noise": False, "common": []},
+        "structure": stored["structure"] | {"noise": False} | {name: [] for name in added},
         "constants": [constants[repr(column["name"])] for column in columns],
         "terms": stored["membership"]["constants"],
         "blocks": [_named_block(block, number, columns) for number, block in enumerate(blocks)],

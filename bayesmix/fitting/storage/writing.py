@@ -57,6 +57,8 @@ def _structure(structure: Structure) -> layout.Structure:
         transforms=_name(tuple(structure.transforms.items())),
         noise=structure.noise,
         common=_name(structure.common),
+        equal_variances=_name(structure.equal_variances),
+        varying_slopes=_name(structure.varying_slopes),
     )
 
 
