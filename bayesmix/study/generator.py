@@ -217,9 +217,14 @@ def generate(rng: np.random.Generator, *, n: int, **settings: Any) -> pd.DataFra
     distortion = Distortion(**{f.name: settings.pop(f.name) for f in fields(Distortion) if f.name in settings})
     drawn = population(rng, **settings)
     values, clusters = drawn.draw(n, rng)
+    factor = rng.standard_normal(n) if distortion.factor else np.zeros(n)
     for family in drawn.mixture.families:
+        own = drawn.theta[family.name]
         if type(family) is Normal and distortion != Distortion():
-            mean, sd = (moment[clusters].T for moment in family.moments(drawn.theta[family.name]))
-            values[family.columns] = mean + sd * distortion.residuals((values[family.columns] - mean) / sd, rng)
+            mean, sd = (moment[clusters].T for moment in family.moments(own))
+            z = distortion.with_factor((values[family.columns] - mean) / sd, factor)
+            values[family.columns] = mean + sd * distortion.residuals(z, rng)
+        elif type(family) is Categorical and distortion.factor:
+            values[family.columns] = distortion.levels(np.asarray(own["probabilities"])[clusters], factor, rng)
     categorical = [position for position, column in enumerate(drawn.schema.columns) if column.levels]
     return drawn.schema.decode(distortion.cells(values, categorical, rng))
