@@ -1,5 +1,6 @@
 """A mixture: a membership model, the families of a table's columns, and any noise and learned transforms."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, Self
 
@@ -25,7 +26,7 @@ from bayesmix.families.arrays import (
     softmax,
     static,
 )
-from bayesmix.families.base import LEAST_ROWS, ConjugateFamily, ExponentialFamily, Family, Part, Site
+from bayesmix.families.base import LEAST_ROWS, ConjugateFamily, EStep, ExponentialFamily, Family, Part, Site
 from bayesmix.families.entries import Entry
 from bayesmix.families.prior import Prior
 from bayesmix.model.bends import Bends
@@ -217,13 +218,17 @@ class Mixture:
         total = xp.logaddexp(log_kept + fitted, log_noise + self.noise.log_density(values))
         return responsibilities * xp.exp(log_kept + fitted - total), total
 
-    def e_step(self, theta: Theta, active: Active, values: Values, weights: ByRow) -> tuple[Statistics, Array]:
+    def e_step(
+        self, theta: Theta, active: Active, values: Values, weights: ByRow, steps: Sequence[EStep] = ()
+    ) -> tuple[Statistics, Array]:
         """The expected statistics of any rows, and their log-likelihood without the constant and the normaliser.
 
-        Any learned transforms must already stand at `theta`'s bends, as they do throughout EM.
+        Any learned transforms must already stand at `theta`'s bends, as they do throughout EM. `steps` are the
+        families' own E-steps, if the caller has a faster way to them.
         """
         log_prior = self.membership.log_probabilities(theta["membership"], values, active)
-        densities, summers = zip(*(family.e_step(theta[family.name], values) for family in self.families), strict=True)
+        steps = steps or [family.e_step(theta[family.name], values) for family in self.families]
+        densities, summers = zip(*steps, strict=True)
         responsibilities, fitted = self._shared_out(sum(densities, log_prior), theta, values)
         xp, shares = namespace(responsibilities), responsibilities * weights
         blocks = [statistics(shares) for statistics in summers]

@@ -109,8 +109,8 @@ def _in_words(transform: str | float) -> str:
     return f"a transform that shortens the {'right' if transform > 0 else 'left'} tail"
 
 
-def all_of(names: Sequence[Hashable], most: int = _MOST_NAMED) -> str:
+def all_of(names: Sequence[Hashable]) -> str:
     """Names as a sentence lists them."""
-    if len(names) == 1 or len(names) > most:
-        return listing(names, most)
-    return f"{listing(names[:-1], most)} and {listing(names[-1:])}"
+    if len(names) == 1 or len(names) > _MOST_NAMED:
+        return listing(names, _MOST_NAMED)
+    return f"{listing(names[:-1], _MOST_NAMED)} and {listing(names[-1:])}"

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 import jax
 import jax.numpy as jnp
 
-from bayesmix.families.arrays import TINY, Active, Array, ByRow, Natural, Statistics, Values
+from bayesmix.families.arrays import TINY, Active, Array, ByRow, Natural, Statistics, Values, namespace
 from bayesmix.families.prior import Prior
 from bayesmix.inference.blocks import Blocks, Linear, accumulate, accumulate_apart
 from bayesmix.inference.runtime import on_accelerator
@@ -131,10 +131,10 @@ def _gain(slots: _Slots, natural: Natural, gradient: Array, objective: Array, ex
     return jnp.where(exact, objective - slots.objective, (slope + (slots.gradient * move).sum((1, 2))) / 2), slope
 
 
-def _extrapolate(plain: Array, last: Array, age: Array) -> Array:
+def extrapolate(plain: Array, last: Array, age: Array) -> Array:
     """The statistics with Nesterov's momentum, which may take none of them across zero or near it."""
-    point = plain + (age / (age + 1))[:, None, None] * (plain - last)
-    return jnp.where(point * plain <= _LEAST_SHRINK * plain**2, _LEAST_SHRINK * plain, point)
+    point = plain + (age / (age + 1))[..., None, None] * (plain - last)
+    return namespace(point).where(point * plain <= _LEAST_SHRINK * plain**2, _LEAST_SHRINK * plain, point)
 
 
 def _step(mixture: Model, prior: Prior | None, blocks: Blocks, stop: Stop, slots: _Slots, active: Active) -> _Slots:
@@ -160,7 +160,7 @@ def _step(mixture: Model, prior: Prior | None, blocks: Blocks, stop: Stop, slots
     good, plain, natural, gradient, objective = _where(
         fell, last_good, (slots.theta, statistics, natural, gradient, objective)
     )
-    point = _extrapolate(plain, slots.plain, age)
+    point = extrapolate(plain, slots.plain, age)
     theta = mixture.m_step(point, good, prior, active, blocks.rows)
     ending = _Ending(finished, converged, imprecise)
     return _Slots(slots.job, theta, point, good, plain, natural, gradient, objective, age + 1, passes, ending)
