@@ -1,0 +1,49 @@
+"""What is still wrong with a candidate: columns of another shape, and categorical pairs that still depend."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtrc, ndtr
+
+from bayesmix.families.arrays import TINY
+from bayesmix.learning import costs
+from bayesmix.learning.candidate import Candidate, on_copies
+from bayesmix.learning.space import Space
+
+_BINS = 10
+_ALPHA = 0.01  # for all the pairs together
+
+
+class Misfit(NamedTuple):
+    faults: int
+    gain: float  # in log-likelihood, if the columns at fault could have any shape in each cluster
+
+
+def _shape_gains(space: Space, candidate: Candidate) -> np.ndarray:
+    """What a histogram of each column's residuals gains over the normal, beyond chance."""
+    shares, gains = on_copies(space, candidate.responsibilities * space.weights, candidate.among_copies), []
+    for graph, state in zip(space.graphs, candidate.graphs, strict=True):
+        # Each value is spread over its rounding interval, or ties alone would make a shape.
+        spread = np.sqrt(state.least)[..., None] * (2 * (np.arange(shares.shape[1]) * (5**0.5 - 1) / 2 % 1) - 1)
+        bins = (ndtr((state.residuals + spread) / np.sqrt(state.variance)[..., None]) * _BINS).clip(max=_BINS - 1)
+        cells = bins.astype(int) + _BINS * np.arange(candidate.k * graph.d).reshape(candidate.k, graph.d, 1)
+        counts = np.bincount(cells.ravel(), (shares[:, None] * graph.observed).ravel(), candidate.k * graph.d * _BINS)
+        counts = counts.reshape(candidate.k, graph.d, _BINS) + TINY
+        gains.append((counts * np.log(counts / counts.mean(2, keepdims=True))).sum((0, 2)))
+    return np.concatenate([[], *gains]) - candidate.k * (_BINS - 3) / 2
+
+
+def _dependent_pairs(space: Space, candidate: Candidate) -> int:
+    levels = space.levels
+    tested = np.triu(levels.may_pair, 1)
+    tested[tuple(np.reshape(candidate.pairs, (-1, 2)).astype(int).T)] = False
+    if not tested.any():
+        return 0
+    gains = levels.pair_gains(levels.counts(candidate.responsibilities * space.weights))
+    p_values = chdtrc(np.outer(levels.freedom, levels.freedom), 2 * gains.clip(0))[tested]
+    return int((p_values < _ALPHA / len(p_values)).sum())
+
+
+def misfit(space: Space, candidate: Candidate) -> Misfit:
+    net = _shape_gains(space, candidate) - costs.discovery(space.n, len(space.variables))
+    return Misfit(int((net > 0).sum()) + _dependent_pairs(space, candidate), float(net.clip(0).sum()))

@@ -1,0 +1,70 @@
+"""How many clusters to count, once each K has its own structure. `docs/learning.md` gives the reasons.
+
+A model with a fault or two that were mended is nearly true, and AIC3 is then right most often. Where faults are many,
+more remain unseen, and further clusters gain by absorbing them. So the rule moves toward ICL-BIC, and gives up the last
+of the gain.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesmix.learning import costs
+
+_MANY_FAULTS = 10
+_MOST_GIVEN_UP = 0.1  # of the gain over one cluster
+CLOSE = 3.0
+"""A difference in penalised log-likelihood below this is not strong evidence (Kass and Raftery, 1995)."""
+
+
+class Summary(NamedTuple):
+    """What the rule needs to know of the best candidate at one K."""
+
+    log_likelihood: float  # less the cost of naming its links, and any penalty for tiny clusters
+    n_parameters: int
+    entropy: float
+    faults: int  # departures from the stated model that were learned, and those that are left
+    shape_gain: float
+
+
+class Choice(NamedTuple):
+    k: int
+    doubt: float  # from 0 for a model that is trusted, to 1
+    scores: dict[int, float]  # penalised log-likelihoods, less that of one cluster
+    allowance: float  # what a K may lack of the best score
+
+    @property
+    def coarser(self) -> int | None:
+        """The smaller K that is nearly as good, if one is."""
+        return self._nearly([k for k in self.scores if k < self.k], max(self.allowance, CLOSE))
+
+    @property
+    def finer(self) -> int | None:
+        return self._nearly([k for k in self.scores if k > self.k][:1], CLOSE)
+
+    def _nearly(self, ks: list[int], within: float) -> int | None:
+        best = max(ks, key=self.scores.__getitem__, default=None)
+        return best if best and self.scores[best] >= self.scores[self.k] - within else None
+
+
+def choose(
+    summaries: Mapping[int, Summary],
+    n: float,
+    ks: Sequence[int],
+    many_faults: float = _MANY_FAULTS,
+    most_given_up: float = _MOST_GIVEN_UP,
+) -> Choice:
+    """The smallest of `ks` whose score is within the allowance of the best. `summaries` must have K = 1."""
+    bic = max(costs.parameter(n), costs.AIC3)
+    by_bic = max(summaries.values(), key=lambda s: s.log_likelihood - bic * s.n_parameters)
+    doubt = min(by_bic.faults / many_faults, 1.0) ** 2
+
+    def score(s: Summary) -> float:
+        trusting = s.shape_gain - costs.AIC3 * s.n_parameters
+        return s.log_likelihood + (1 - doubt) * trusting - doubt * (bic * s.n_parameters + s.entropy)
+
+    scores = {k: score(summaries[k]) - score(summaries[1]) for k in ks}
+    allowance = doubt * most_given_up * max(0.0, *scores.values())
+    chosen = min(k for k in ks if scores[k] >= np.max([*scores.values()]) - allowance)
+    return Choice(chosen, doubt, scores, allowance)
