@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.errors import listing
-from bayesmix.families.arrays import TINY
+from bayesmix.fitting.description import between_clusters
 from bayesmix.fitting.estimation import with_rows
 from bayesmix.fitting.result import FAR, Fit
 from bayesmix.model.density import NOISE, most_probable, noise_probability
@@ -56,20 +56,7 @@ def separation(fit: Fit, *, data: object = None) -> pd.Series:
         >>> bm.separation(fit).index[0]
         'flipper_length_mm'
     """
-    values, weights = with_rows(fit, data).rows().distinct
-    shares = fit.density.responsibilities(values) * weights
-    weights, explained = shares.sum(0), {}  # without the noise
-    for column, cells in zip(fit.schema.columns, values, strict=False):
-        seen = ~np.isnan(cells)
-        between = total = 0.0
-        for score in (cells == level for level in range(len(column.levels))) if column.levels else [cells]:
-            centred = np.where(seen, score - np.average(score[seen], weights=weights[seen]), 0)
-            between += ((shares @ centred) ** 2 / (shares @ seen + TINY)).sum()
-            total += weights @ centred**2
-        explained[column.name] = between / total
-    return (
-        pd.Series(explained, name="between_clusters").rename_axis("column").sort_values(ascending=False, kind="stable")
-    )
+    return between_clusters(with_rows(fit, data))
 
 
 def unusual_rows(fit: Fit, frame: pd.DataFrame) -> list[str]:
