@@ -107,7 +107,7 @@ def predictive_checks(
         A result with `table`, `failures`, and the `columns` at fault.
 
     Raises:
-        DataError: Under survey weights, or if the model is not conjugate.
+        DataError: Under survey weights.
 
     Examples:
         >>> import numpy as np

@@ -139,6 +139,14 @@ def _inside(fit: Fit) -> Theta:
     )
 
 
+def by_nuts(fit: Fit, prior: Prior, chains: int, warmup: int, draws: int, seed: int) -> tuple[Theta, np.ndarray]:
+    """The draws as their labels fell, and which of them diverged."""
+    model = mixture_model(fit.mixture, prior, fit.k, *fit.rows().distinct)
+    runs = in_threads(nuts_chain(model, _inside(fit), warmup, draws), [gibbs.key_from(seed, c) for c in range(chains)])
+    sites, diverging = jax.tree.map(lambda *arrays: np.stack(arrays), *runs)
+    return from_sites(sites), diverging
+
+
 def sample(
     fit: Fit,
     *,
@@ -201,12 +209,8 @@ def sample(
     if (sampler := sampler or ("gibbs" if fit.is_conjugate else "nuts")) == "gibbs":
         theta = _by_gibbs(fit, prior, chains, warmup, draws, thin, seed)
     elif sampler == "nuts":
-        model = mixture_model(fit.mixture, prior, fit.k, *table.distinct)
-        runs = in_threads(
-            nuts_chain(model, _inside(fit), warmup, draws), [gibbs.key_from(seed, c) for c in range(chains)]
-        )
-        sites, diverging = jax.tree.map(lambda *arrays: np.stack(arrays), *runs)
-        theta = relabel_by_rows(fit.density, from_sites(sites), *table.distinct)
+        theta, diverging = by_nuts(fit, prior, chains, warmup, draws, seed)
+        theta = relabel_by_rows(fit.density, theta, *table.distinct)
         groups["sample_stats"], divergent = datatree.sample_stats(diverging), int(diverging.sum())
     else:
         raise DataError(f"sampler must be 'gibbs' or 'nuts', not {sampler!r}.")

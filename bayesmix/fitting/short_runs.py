@@ -1,4 +1,4 @@
-"""The short Gibbs runs that the checks of a fit share."""
+"""The short runs that the checks of a fit share."""
 
 from collections.abc import Iterator
 from math import ceil
@@ -10,12 +10,14 @@ import numpy as np
 
 from bayesmix.families.prior import Prior
 from bayesmix.fitting.result import Fit
-from bayesmix.fitting.sampling import chains_at, gibbs_kernel
+from bayesmix.fitting.sampling import by_nuts, chains_at, gibbs_kernel, prior_of
 from bayesmix.inference.blocks import spare_width
 from bayesmix.inference.mcmc import gibbs
 from bayesmix.inference.mcmc.draws import pointwise
 from bayesmix.model.density import Density
 from bayesmix.model.mixture import Theta, reorder
+
+_WARMUP = 200
 
 
 class Draws(NamedTuple):
@@ -38,10 +40,13 @@ class Draws(NamedTuple):
 
 
 def short_run(fit: Fit, prior: Prior | None, seed: int, draws: int = 1000) -> Draws:
-    """Four chains from the fit, for quantities that do not depend on the clusters' labels."""
-    sampler, state = chains_at(gibbs_kernel(fit, prior=prior), fit.optimum.statistics, spare_width(fit.k), 4, seed)
-    state, _ = gibbs.run(sampler, state, gibbs.CHUNK)
-    state, theta = gibbs.run(sampler, state, ceil(draws / 4))
-    return Draws(
-        fit, jax.tree.map(lambda array: array.reshape(-1, *array.shape[2:]), theta), np.asarray(state.active[0])
-    )
+    """Chains from the fit, for quantities that do not depend on the clusters' labels. NUTS needs half the draws."""
+    if fit.is_conjugate:
+        sampler, state = chains_at(gibbs_kernel(fit, prior=prior), fit.optimum.statistics, spare_width(fit.k), 4, seed)
+        state, _ = gibbs.run(sampler, state, gibbs.CHUNK)
+        state, theta = gibbs.run(sampler, state, ceil(draws / 4))
+        active = np.asarray(state.active[0])
+    else:
+        fit.rows().repeats("Posterior sampling")
+        theta, active = by_nuts(fit, prior_of(fit, prior), 2, _WARMUP, ceil(draws / 4), seed)[0], np.ones(fit.k, bool)
+    return Draws(fit, jax.tree.map(lambda array: array.reshape(-1, *array.shape[2:]), theta), active)
