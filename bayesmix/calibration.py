@@ -16,7 +16,7 @@ from scipy.special import betaincinv
 
 from bayesmix.errors import DataError, check_whole, listing
 from bayesmix.fitting.display import Block, Displayed
-from bayesmix.fitting.estimation import candidates, fit_each_k
+from bayesmix.fitting.estimation import candidates, fit_each_k, with_one_structure
 from bayesmix.fitting.origin import Origin
 from bayesmix.fitting.selection import Selection
 from bayesmix.inference.em.queue import Task, complete
@@ -113,7 +113,7 @@ def _simulate(
     selection: Selection, cells: Mapping[tuple[int, int], Density], replications: int, seed: int, progress: bool
 ) -> dict[tuple[int, int], np.ndarray]:
     """The criteria (tables, K tried, criteria) for each true K and n, on tables drawn from that cell's density."""
-    fit, criteria, table = selection.best, selection.choices.index, selection.best.rows()
+    fit, criteria, table = selection.stated, selection.choices.index, selection.stated.rows()
     template = table.values[:, table.repeats("Calibration")]
 
     def scores(k: int, n: int, number: int) -> Task[np.ndarray]:
@@ -167,7 +167,8 @@ def calibrate(
     """
     check_whole("replications", replications, 10)
     check_whole("seed", seed, 0)
-    chosen, n, ks = selection.best.k, round(selection.best.n), np.array(list(selection.fits))
+    selection = with_one_structure(selection)
+    chosen, n, ks = selection.stated.k, round(selection.stated.n), np.array(list(selection.fits))
     if truth is not None:
         chosen = truth.k
         k = [chosen]

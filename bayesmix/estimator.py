@@ -12,7 +12,7 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, vali
 
 from bayesmix.families.prior import Prior
 from bayesmix.fitting.criteria import CRITERIA
-from bayesmix.fitting.estimation import fit
+from bayesmix.fitting.estimation import fit, select
 from bayesmix.fitting.specifying import Groups, TransformsByColumn
 from bayesmix.model.structure import Structure
 from bayesmix.table.declarations import Levels, Missing, Types
@@ -31,19 +31,24 @@ def _from_zero(clusters: pd.Series) -> np.ndarray:
 class MixedMixture(ClusterMixin, BaseEstimator):
     """A mixture of numeric and categorical columns, with clusters numbered from 0.
 
-    The parameters are those of `bm.select`. Every column is modelled unless `X` is a DataFrame, from which
+    Without a `criterion` it has `n_components` clusters, by default 2. With one, such as "auto" or "BIC", it chooses
+    among up to `n_components`, by default 8, or among a list of them.
+
+    The other parameters are those of `bm.select`. Every column is modelled unless `X` is a DataFrame, from which
     identifiers, dates and free text are left out. A pickled estimator holds none of the rows that it was fitted to.
 
     Attributes:
         model_: The `bm.Fit`, with the profiles and the criteria.
+        n_components_: The number of clusters.
         labels_: The cluster of each row that was fitted, or -1 if it is noise or every modelled cell is missing.
         weights_: The clusters' proportions.
     """
 
     def __init__(
         self,
-        n_components: int = 2,
+        n_components: int | Iterable[int] | None = None,
         *,
+        criterion: str | None = None,
         columns: Iterable[Hashable] | None = None,
         types: Types | str = None,
         missing: Missing = None,
@@ -54,13 +59,14 @@ class MixedMixture(ClusterMixin, BaseEstimator):
         transforms: TransformsByColumn = None,
         noise: bool = False,
         common: Iterable[Hashable] | None = None,
-        structure: Structure | None = None,
+        structure: Structure | str | None = None,
         prior: Prior | None = None,
         starts: int | None = None,
         tol: float = 1e-6,
         random_state: Any = 0,
     ) -> None:
         self.n_components = n_components
+        self.criterion = criterion
         self.columns = columns
         self.types = types
         self.missing = missing
@@ -92,14 +98,19 @@ class MixedMixture(ClusterMixin, BaseEstimator):
     def fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
         """Whole numbers in `sample_weight` are `frequencies`, and any others are survey `weights`."""
         frame, options = self._frame(X, reset=True), self.get_params()
-        k, state = options.pop("n_components"), options.pop("random_state")
+        k, criterion, state = (options.pop(name) for name in ("n_components", "criterion", "random_state"))
         if options["columns"] is None and not _is_table(X):
             options["columns"] = frame.columns
         if sample_weight is not None:
             weights = _check_sample_weight(sample_weight, frame)
             options["frequencies" if (weights % 1 == 0).all() else "weights"] = weights
         seed = state if isinstance(state, int | np.integer) else check_random_state(state).randint(2**31 - 1)
-        self.model_ = fit(frame, k, seed=int(seed), **options)
+        if criterion is None:
+            self.model_ = fit(frame, 2 if k is None else k, seed=int(seed), **options)
+        else:
+            ks = k if isinstance(k, Iterable) else range(1, (8 if k is None else k) + 1)
+            self.model_ = select(frame, ks, criterion=criterion, seed=int(seed), **options).best
+        self.n_components_ = self.model_.k
         self.labels_ = _from_zero(self.model_.predict())
         self.weights_ = self.model_.proportions.to_numpy()
         return self

@@ -12,7 +12,7 @@ from bayesmix.errors import DataError, listing
 from bayesmix.families.arrays import Rows
 from bayesmix.fitting.bootstrap import bootstrap, p_value, searched
 from bayesmix.fitting.display import Block, Displayed
-from bayesmix.fitting.estimation import candidates
+from bayesmix.fitting.estimation import candidates, with_one_structure
 from bayesmix.fitting.origin import Origin
 from bayesmix.fitting.result import Fit
 from bayesmix.fitting.selection import Selection
@@ -100,12 +100,12 @@ def blrt(
         >>> bm.blrt(selection, replicates=19).k
         3
     """
-    fits = selection.fits
+    fits = with_one_structure(selection).fits
     testable = [size for size in fits if size + 1 in fits]
     asked = testable if k is None else candidates(k)
     if not asked or set(asked) - set(testable):
         raise DataError(f"Testing K needs the fits at K and K + 1, and this selection has {listing(fits, 50)}.")
-    if selection.best.settings.prior is not None:
+    if selection.stated.settings.prior is not None:
         raise DataError("The likelihood-ratio test needs maximum-likelihood fits. Select without a `prior`.")
     if not 1 / (replicates + 1) <= alpha < 1:
         raise DataError(f"With {replicates} replicates no p-value can be as low as alpha = {alpha}. Use more.")

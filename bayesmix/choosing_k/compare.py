@@ -59,7 +59,7 @@ def compare(selections: Mapping[str, Selection], *, criterion: str = "BIC") -> p
     (reference, first), criterion = next(iter(selections.items())), criterion_named(criterion)
     for name, selection in selections.items():
         selection.by(criterion)
-        if reason := _difference(first.best.rows(), selection.best.rows()):
+        if reason := _difference(first.stated.rows(), selection.stated.rows()):
             raise DataError(f"The likelihoods of {reference!r} and {name!r} cannot be compared: {reason}.")
     tables = {name: selection.table.assign(delta=selection.scores[criterion]) for name, selection in selections.items()}
     table = pd.concat(tables, names=["structure"]).sort_values("delta", kind="stable")

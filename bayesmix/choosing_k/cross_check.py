@@ -8,13 +8,16 @@ from typing import Any
 import pandas as pd
 
 from bayesmix.choosing_k.loo import Loo, score_rows
-from bayesmix.choosing_k.rivals import Rival, best_rival
 from bayesmix.diagnostics.discrepancies import pairs_of
+from bayesmix.diagnostics.dispersion import overdispersed
 from bayesmix.diagnostics.predictive import PredictiveChecks, check_draws, finding
 from bayesmix.errors import LIMITS, DataError, listing
 from bayesmix.families.prior import Prior
+from bayesmix.fitting.description import links
 from bayesmix.fitting.display import Block, Displayed
+from bayesmix.fitting.estimation import automatic
 from bayesmix.fitting.k_posterior import PosteriorK, count_clusters
+from bayesmix.fitting.result import Fit
 from bayesmix.fitting.sampling import conjugate_rows, prior_of
 from bayesmix.fitting.selection import Selection, votes
 from bayesmix.fitting.short_runs import Draws, short_run
@@ -34,8 +37,9 @@ class CrossCheck(Displayed):
     posterior: PosteriorK
     other_priors: Mapping[str, PosteriorK]
     loo: Loo
-    checks: Mapping[int, PredictiveChecks]  # at the posterior's mode, and at any rival's K
-    rival: Rival | None  # a relaxed model with fewer clusters that fits better
+    checks: Mapping[int, PredictiveChecks]  # at the posterior's mode, and at any smaller learned K
+    learned: Fit | None  # the fit with a learned structure, if the stated model does not hold
+    overdispersed: tuple[Hashable, ...]
 
     @property
     def _checked(self) -> PredictiveChecks:
@@ -44,14 +48,23 @@ class CrossCheck(Displayed):
     @property
     def misfit(self) -> bool:
         """Whether the model's assumptions fail, so that every method is likely to count too many clusters."""
-        return len(self._faults) > 0
+        return bool(self.learned or self._faults)
 
     @property
     def _faults(self) -> list[tuple[Hashable, Hashable]]:
         # A fit with too few clusters fails its checks whether or not the model holds.
         enough = self._checked.k >= self.posterior.mode
         failed = self._checked.failures[["column", "other"]].itertuples(index=False, name=None) if enough else []
-        return list(dict.fromkeys([*(self.rival.relaxed if self.rival else []), *failed]))
+        mended: list[tuple[Hashable, Hashable]] = [(name, None) for name in self.overdispersed]
+        if self.learned:
+            stated = self.selection.stated.structure
+            mended += [pair for link in links(self.learned) if (pair := link[:2]) not in stated.dependent_pairs]
+            mended += [(name, None) for name in self.learned.structure.transforms if name not in stated.transforms]
+        return list({frozenset(fault): fault for fault in [*mended, *failed]}.values())
+
+    @property
+    def _has_fewer(self) -> bool:
+        return self.k < self.posterior.mode
 
     @property
     def suspects(self) -> list[Hashable]:
@@ -61,7 +74,7 @@ class CrossCheck(Displayed):
     @property
     def k(self) -> int:
         """The best guess: the posterior's mode, or a smaller K that fits better once the suspects are allowed for."""
-        return self.rival.k if self.rival else self.posterior.mode
+        return min(self.learned.k, self.posterior.mode) if self.learned else self.posterior.mode
 
     @property
     def choices(self) -> pd.Series:
@@ -112,7 +125,7 @@ class CrossCheck(Displayed):
         if self.misfit and self.posterior.mode == 1:
             return "There is no sign of clusters, and the model does not fit."
         if self.misfit:
-            fewer = f", and {self.k} may be enough" if self.rival else ""
+            fewer = f", and {self.k} may be enough" if self._has_fewer else ""
             return (
                 f"The model does not fit, so K is probably inflated: the posterior says {self.posterior.mode}{fewer}."
             )
@@ -134,15 +147,17 @@ class CrossCheck(Displayed):
                 + " and ".join(f"{p.probabilities[self.k]:.0%} under a {name}" for name, p in self.other_priors.items())
                 + ".",
                 "AIC3 and LOO agree.",
-                "No predictive check fails, and no smaller K fits as well with skewed or dependent columns.",
+                "No predictive check fails, and the search finds no dependence, skew or outliers.",
             ]
         if not self.misfit:
             passed = "The assumptions pass their checks. More rows or more telling columns would help."
             return [*self._doubts, passed] if self._checked.failures.empty else self._doubts
         faults = self._faults
         reasons = [finding(*fault) for fault in faults[:5]]
-        if self.rival:
-            reasons.append(f"Allowing for that, K = {self.k} fits better than K = {self._checked.k} does without it.")
+        if self.learned:
+            outliers = ["Some rows are outliers."] if self.learned.structure.noise else []
+            allowed = f"These checks are of the stated model. With a learned structure, K is {self.learned.k}."
+            return [*reasons, *outliers, allowed, *self.posterior.notes]
         if any(other is not None for _, other in faults):
             reasons.append("Put dependent columns in a `correlated` group, or name the pairs in `direct_effects`.")
         if any(other is None for _, other in faults):
@@ -195,10 +210,12 @@ def cross_check(
     """
     if not isinstance(selection, Selection):
         raise DataError(f"cross_check takes the result of `bm.select`, not a {type(selection).__name__}.")
-    fits, table, prior = selection.fits, selection.best.rows(), prior_of(selection.best, prior)
-    specification = selection.best.specification
+    if selection.is_learned:
+        raise DataError("cross_check takes the selection of the stated model, and sets the learned one beside it.")
+    fits, table, prior = selection.fits, selection.stated.rows(), prior_of(selection.stated, prior)
+    specification = selection.stated.specification
     conjugate_rows(table, specification, "The cross-check")
-    pairs_of(selection.best)  # refuses too wide a table before any sampling
+    pairs_of(selection.stated)  # refuses too wide a table before any sampling
     max_k = min(max(*fits, 8) + 4, LIMITS["clusters"])
 
     def predict(k: int) -> tuple[Draws, Any]:
@@ -216,8 +233,18 @@ def cross_check(
     with progress_bar(progress, total=len(jobs) + 1, desc="Cross-check", unit="step", leave=False) as bar:
         done = dict(zip(jobs, in_threads(lambda job: (job(), bar.update())[0], jobs.values()), strict=True))
         nearest = min(fits, key=lambda k: abs(k - done["posterior"].mode))
-        rival = best_rival(selection, nearest)
-        checks = {k: check_draws(done[k][0], 100, seed) for k in ([rival.k, nearest] if rival else [nearest])}
+        lesson = automatic(selection).lesson
+        learned = lesson.best if lesson else None
+        checked = sorted({nearest, min(learned.k, nearest) if learned else nearest})
+        checks = {k: check_draws(done[k][0], 100, seed) for k in checked}
         bar.update()
     loo = Loo({k: done[k][1] for k in fits}, table.distinct[1])
-    return CrossCheck(selection, done["posterior"], {name: done[name] for name in _PRIORS}, loo, checks, rival)
+    return CrossCheck(
+        selection,
+        done["posterior"],
+        {name: done[name] for name in _PRIORS},
+        loo,
+        checks,
+        learned,
+        tuple(overdispersed(selection, nearest)),
+    )

@@ -66,7 +66,7 @@ def loo(selection: Selection, *, prior: Prior | None = None, draws: int = 1000, 
         A result with `table`, and `k`: the smallest K within one standard error of the best.
 
     Raises:
-        DataError: Under survey weights, or if the model is not conjugate.
+        DataError: Under survey weights.
 
     Examples:
         >>> import numpy as np
@@ -79,4 +79,4 @@ def loo(selection: Selection, *, prior: Prior | None = None, draws: int = 1000, 
     """
     check_whole("draws", draws, 100)
     scores = in_threads(lambda fit: score_rows(short_run(fit, prior, seed, draws)), selection.fits.values())
-    return Loo(dict(zip(selection.fits, scores, strict=True)), selection.best.rows().distinct[1])
+    return Loo(dict(zip(selection.fits, scores, strict=True)), selection.stated.rows().distinct[1])

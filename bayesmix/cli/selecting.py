@@ -29,8 +29,11 @@ def select(
         Path | None, typer.Option(metavar="DIR", help="The folder for the results. By default NAME-clusters.")
     ] = None,
     criterion: Annotated[
-        str, typer.Option(metavar="NAME", help="What chooses K: BIC, AIC3, ICL-BIC, SABIC and so on.")
-    ] = "BIC",
+        str,
+        typer.Option(
+            metavar="NAME", help="What chooses K. auto learns the structure too; BIC, AIC3 and the others do not."
+        ),
+    ] = "auto",
     columns: Annotated[
         list[str] | None, _columns("Those to model: a,b,q1:q25. By default all but identifiers, dates and free text.")
     ] = None,
@@ -62,6 +65,9 @@ def select(
     ] = None,
     noise: Annotated[bool, _structure("Add a flat component for outliers.", "--noise", metavar=None)] = False,
     common: Annotated[list[str] | None, _structure("Those that do not depend on the cluster.")] = None,
+    structure: Annotated[
+        str | None, _structure("Learn one at every K, also with a named criterion or one K.", metavar="learned")
+    ] = None,
     covariates: Annotated[list[str] | None, _structure("Those that predict membership within the model.")] = None,
     prior: Annotated[bool, _search("Find the posterior mode under the default prior.", "--prior")] = False,
     starts: Annotated[int | None, _search("Random starts for each K. By default an adaptive search.")] = None,
@@ -122,7 +128,7 @@ def select(
         "common": listed(common),
     }
     searched: dict[str, Any] = {"prior": bm.Prior() if prior else None, "starts": starts, "tol": tol, "seed": seed}
-    fitted = partial(bm.select, frame, ks, criterion=criterion, **described, **searched)
+    fitted = partial(bm.select, frame, ks, **described, **searched)
     dependence: dict[str, Any] = {
         "correlated": [listed([group]) for group in correlated or ()],
         "direct_effects": given.effects(direct_effects, frame.columns),
@@ -131,10 +137,13 @@ def select(
     def structures() -> Any:
         label = ", correlated" if not dependence["direct_effects"] else ", dependent"
         choices: dict[str, Any] = {"": {}, label: dependence} if any(dependence.values()) else {"": {}}
-        return bm.compare(
-            {v + name: fitted(variance=v, **stated) for v in ("varying", "equal") for name, stated in choices.items()},
-            criterion=criterion,
-        )
+        named = "BIC" if selection.criterion == "auto" else criterion
+        rivals = {
+            v + name: fitted(variance=v, criterion=named, **stated)
+            for v in ("varying", "equal")
+            for name, stated in choices.items()
+        }
+        return bm.compare(rivals | ({"learned": selection.learned} if selection.learned else {}), criterion=named)
 
     further: dict[str, tuple[bool, Callable[[], Any]]] = {
         "cross_check": (posterior, lambda: bm.cross_check(selection, seed=seed)),
@@ -156,7 +165,7 @@ def select(
         leave=False,
         bar_format="{desc}: {bar} {n}/{total} [{elapsed}]",
     ) as bar:
-        selection = fitted(variance=variance, **dependence)
+        selection = fitted(variance=variance, criterion=criterion, structure=structure, **dependence)
         bar.write(f"{selection.schema}\n\n{selection}\n")
         results, refusals = {}, []
         for name, run in steps.items():

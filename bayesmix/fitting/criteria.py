@@ -10,6 +10,9 @@ import numpy as np
 
 from bayesmix.errors import DataError, listing
 
+AUTO = "auto"
+"""The rule that learns a structure. It is no criterion of a single fit."""
+
 
 class Evidence(NamedTuple):
     """What the criteria need to know about the fit at one K."""
@@ -63,6 +66,8 @@ def nec(e: Evidence) -> float:
     """Biernacki, Celeux and Govaert (1999), who set it to 1 at K = 1."""
     if e.k == 1:
         return 1.0
+    if 1 not in e.smaller:
+        return np.nan
     gain = e.log_likelihood - e.smaller[1]
     return e.entropy / gain if gain > 0 else np.inf
 

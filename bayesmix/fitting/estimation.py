@@ -8,18 +8,16 @@ from typing import Unpack
 import numpy as np
 
 from bayesmix.errors import LIMITS, DataError, check_limit, check_whole
-from bayesmix.families.arrays import entropy
 from bayesmix.families.prior import Prior
-from bayesmix.fitting.criteria import Evidence, criterion_named
+from bayesmix.fitting.assembly import assemble, tiny_penalty, totals
+from bayesmix.fitting.criteria import AUTO, criterion_named
+from bayesmix.fitting.learned import LEARNED, learn
 from bayesmix.fitting.result import Fit
 from bayesmix.fitting.selection import Selection
 from bayesmix.fitting.settings import Settings, checked
 from bayesmix.fitting.specifying import Groups, ModelOptions, TransformsByColumn, specify
 from bayesmix.inference.em.optima import find_optima
 from bayesmix.inference.em.queue import Task, complete
-from bayesmix.inference.runtime import in_threads
-from bayesmix.model.density import Density, noise_probability
-from bayesmix.model.logit import Logit
 from bayesmix.model.specification import Specification
 from bayesmix.model.structure import Structure
 from bayesmix.table.declarations import Levels, Missing, Types
@@ -33,7 +31,7 @@ def select(
     data: object,
     k: Iterable[int] | int = range(1, 9),
     *,
-    criterion: str = "BIC",
+    criterion: str = AUTO,
     columns: Iterable[Hashable] | None = None,
     exclude: Iterable[Hashable] | None = None,
     types: Types | str = None,
@@ -47,19 +45,21 @@ def select(
     transforms: TransformsByColumn = None,
     noise: bool = False,
     common: Iterable[Hashable] | None = None,
-    structure: Structure | None = None,
+    structure: Structure | str | None = None,
     covariates: Iterable[Hashable] | None = None,
     prior: Prior | None = None,
     starts: int | None = None,
     tol: float = 1e-6,
     seed: int = 0,
+    progress: bool = True,
 ) -> Selection:
     """Fit a mixture for each number of clusters, and compare them by every criterion.
 
     Args:
         data: A DataFrame. Missing cells are left out of the likelihood.
         k: The numbers of clusters to try.
-        criterion: The criterion behind `Selection.best`.
+        criterion: What chooses `Selection.best`. "auto" looks for dependence, skew and outliers that the stated model
+            lacks, and chooses K with them. A named criterion, such as "BIC", learns nothing.
         columns: The columns to model. By default, all but identifiers, dates and free text.
         exclude: Columns to leave out, such as a known grouping or an outcome.
         types: The type of some columns, as in `{"age": "normal"}`: "normal", "categorical", "poisson" or
@@ -80,12 +80,14 @@ def select(
             or "learned". One name alone is that of every normal and hurdle column.
         noise: Whether to add a flat component for outliers. It is not a cluster, and does not count in `k`.
         common: Columns that do not depend on the cluster.
-        structure: The `structure` of another fit, in place of the six keywords before this one.
+        structure: The `structure` of another fit, in place of the six keywords before this one. With "learned",
+            every fit has a structure of its own, learned on top of those keywords.
         covariates: Columns that predict membership. Rows that lack one are left out.
         prior: None for maximum likelihood, or a `Prior` for the posterior mode.
         starts: None for the adaptive search, or a number of random starts, each run to the tolerance.
         tol: EM stops when a plain step gains less than this in total log-likelihood.
         seed: Seeds the starts.
+        progress: Whether to show a progress bar, if learning takes long.
 
     Returns:
         A `Selection`, with a fit for each K that could be fitted.
@@ -95,11 +97,13 @@ def select(
 
     Examples:
         >>> import bayesmix as bm
-        >>> selection = bm.select(bm.datasets.penguins(), k=range(1, 9))
-        >>> selection.best.k
-        6
+        >>> selection = bm.select(bm.datasets.penguins(), exclude=["species"])
+        >>> selection.best.k, selection.by("BIC").k
+        (3, 6)
     """
-    settings, ks, criterion = checked(Settings(prior, starts, tol, seed)), candidates(k), criterion_named(criterion)
+    settings, ks = checked(Settings(prior, starts, tol, seed)), candidates(k)
+    criterion = AUTO if str(criterion).casefold() == AUTO else criterion_named(criterion)
+    learns_all = isinstance(structure, str) and structure == LEARNED
     table, specification = specify(
         data,
         columns=columns,
@@ -115,10 +119,32 @@ def select(
         transforms=transforms,
         noise=noise,
         common=common,
-        structure=structure,
+        structure=None if learns_all else structure,
         covariates=covariates,
     )
-    return complete([fit_each_k(table, specification, ks, settings, criterion)])[0]
+    (stated,) = complete([fit_each_k(table, specification, ks, settings, criterion)])
+    if learns_all:
+        return stated.with_fits_of(learn(stated.fits, None, progress))
+    return automatic(stated, progress) if criterion == AUTO else stated
+
+
+def automatic(selection: Selection, progress: bool = False) -> Selection:
+    """A selection as `criterion="auto"` would have made it. With one K there is nothing to choose, or to learn."""
+    if selection.lesson or len(selection) == 1:
+        return selection
+    lesson = learn(selection.fits, selection.by("AIC3").k, progress)
+    return replace(selection, criterion=AUTO, lesson=lesson)
+
+
+def with_one_structure(selection: Selection) -> Selection:
+    """A learned selection, refitted with the structure of its best fit at every K so that the fits are nested."""
+    if not selection.is_learned:
+        return selection
+    best = selection.best
+    (refitted,) = complete([fit_each_k(best.rows(), best.specification, list(selection), best.settings, "AIC3")])
+    if refitted[best.k].log_likelihood < best.log_likelihood:
+        refitted = replace(refitted, fits={**refitted.fits, best.k: best})
+    return refitted
 
 
 def fit(
@@ -131,7 +157,7 @@ def fit(
     seed: int = 0,
     **options: Unpack[ModelOptions],
 ) -> Fit:
-    """Fit a mixture of `k` clusters. The keywords are those of `select`.
+    """Fit a mixture of `k` clusters. The keywords are those of `select`, and only `structure="learned"` learns anything.
 
     Returns:
         A `Fit`.
@@ -160,7 +186,7 @@ def with_rows(fit: Fit, data: object) -> Fit:
         if np.array_equal(values, fit.table.values, equal_nan=True):
             return replace(fit, table=replace(fit.table, _frame=frame))
     table = reread(data, fit.schema)
-    if not np.isclose(_totals(table, [fit.density])[0, 0], fit.log_likelihood, 1e-7, 1e-4):
+    if not np.isclose(totals(table, [fit.density])[0, 0], fit.log_likelihood, 1e-7, 1e-4):
         raise DataError(
             "`data` is not the table that this model was fitted to. Give the same rows, with any weights or "
             "frequencies in the column that held them."
@@ -199,48 +225,10 @@ def fit_each_k(
         tol=settings.tol,
         seed=settings.seed,
     )
-    fits: dict[int, Fit] = {}
-    penalties = {}
-    densities = [Density(mixture, optimum.theta) for optimum in optima.values()]
-    totals = _totals(table, densities)
-    for (k, optimum), density, (log_likelihood, doubt) in zip(optima.items(), densities, totals, strict=True):
-        if not np.isfinite(log_likelihood):
-            failures[k] = f"At K = {k}, no start reached a finite likelihood. Look for extreme values in the table."
-            continue
-        sizes = optimum.statistics[:, 0]
-        proportions = optimum.theta["membership"].get("proportions", sizes / sizes.sum()) * (1 - density.noise_share)
-        smaller = {j: fit.log_likelihood for j, fit in fits.items()}
-        p, r = mixture.n_parameters(k), mixture.per_cluster
-        evidence = Evidence(float(log_likelihood), table.n, p, r, float(doubt), np.asarray(proportions), smaller)
-        fits[k] = Fit(
-            table.schema, specification, optimum, evidence, settings, table, _infinite(table, density, settings)
-        )
-        penalties[k] = float(mixture.tiny_penalty(optimum.statistics, np.ones(k, bool), table.n))
+    fits = assemble(table, specification, optima, settings)
+    for k in optima.keys() - fits.keys():
+        failures[k] = f"At K = {k}, no start reached a finite likelihood. Look for extreme values in the table."
     if 1 not in fits or not any(k in fits for k in ks):
         raise DataError(next(iter(failures.values())))
+    penalties = {k: tiny_penalty(fit) for k, fit in fits.items()}
     return Selection({k: fits[k] for k in ks if k in fits}, criterion, failures, penalties)
-
-
-def _infinite(table: Table, density: Density, settings: Settings) -> np.ndarray:
-    """Which coefficients of the covariates have run off to infinity. A prior keeps them all finite."""
-    logit, own = density.mixture.membership, density.theta["membership"]
-    if not isinstance(logit, Logit):
-        return np.zeros((0, 0), bool)
-    if settings.prior or len(own["coefficients"]) == 1:
-        return np.zeros(logit.contrasts(own).shape, bool)
-    return logit.moved_by(logit.flat_directions(own, *table.distinct))
-
-
-def _totals(table: Table, densities: list[Density]) -> np.ndarray:
-    """The log-likelihood and the entropy of each fit. In the entropy, noise is one more outcome."""
-    values, weights = table.distinct
-
-    def terms(density: Density, rows: slice) -> tuple[np.ndarray, np.ndarray]:
-        responsibilities, fitted = density.posterior(values[:, rows])
-        of_noise = entropy(noise_probability(responsibilities)[None]) if density.noise_share else 0.0
-        return fitted, entropy(responsibilities) + of_noise
-
-    def of_rows(rows: slice) -> np.ndarray:
-        return np.array([terms(density, rows) for density in densities]) @ weights[rows]
-
-    return np.sum(in_threads(of_rows, densities[0].slices(len(weights))), 0)

@@ -8,22 +8,33 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.errors import DataError, listing
-from bayesmix.fitting.criteria import CRITERIA, criterion_named
+from bayesmix.fitting import answer
+from bayesmix.fitting.assembly import tiny_penalty
+from bayesmix.fitting.criteria import AUTO, CRITERIA, criterion_named
 from bayesmix.fitting.display import Block, Displayed
+from bayesmix.fitting.learned import Lesson
 from bayesmix.fitting.origin import Origin
 from bayesmix.fitting.result import Fit
+from bayesmix.learning.rule import Choice
 from bayesmix.model.mixture import FEW_ROWS
 from bayesmix.table.schema import Schema
+
+_TEXTBOOK = ["AIC3", "SABIC", "BIC", "ICL-BIC"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Selection(Displayed):
-    """One fit for each K. `selection[3]` is the fit with three clusters, and iterating gives each K."""
+    """One fit for each K. `selection[3]` is the fit with three clusters, and iterating gives each K.
+
+    The fits, `table`, `choices` and `by` are those of the stated model. `best` may have a learned structure.
+    """
 
     fits: Mapping[int, Fit]
     criterion: str
     failures: Mapping[int, str]
     penalties: Mapping[int, float]  # for tiny clusters, at every K that was fitted on the way
+    lesson: Lesson | None = None  # what was learned, unless the stated model holds or nothing was to be
+    is_learned: bool = False  # whether the fits are the lesson's, and not the stated model's
 
     def __getitem__(self, k: int) -> Fit:
         if k not in self.fits:
@@ -39,7 +50,7 @@ class Selection(Displayed):
     @property
     def schema(self) -> Schema:
         """How each column was read."""
-        return self.best.schema
+        return self.stated.schema
 
     @property
     def origins(self) -> tuple[Origin, ...]:
@@ -95,13 +106,43 @@ class Selection(Displayed):
         return self.fits[choices[name]]
 
     @property
+    def _followed(self) -> Lesson | None:
+        """The lesson, if it and not a named criterion chooses."""
+        return self.lesson if self.criterion == AUTO else None
+
+    @property
     def best(self) -> Fit:
-        """The fit chosen by the selection's own criterion."""
-        return self.by(self.criterion)
+        """The recommended fit. Under "auto" it has a learned structure, unless the stated model holds."""
+        return self._followed.best if self._followed else self.by(self.leading_criterion)
+
+    @property
+    def stated(self) -> Fit:
+        """The fit among the selection's own that has as many clusters as `best`."""
+        return self.fits[self._followed.choice.k] if self._followed else self.best
+
+    @property
+    def leading_criterion(self) -> str:
+        """The criterion that was asked for, or AIC3, by which "auto" chooses if the stated model holds."""
+        return "AIC3" if self.criterion == AUTO else self.criterion
+
+    @cached_property
+    def learned(self) -> "Selection | None":
+        """A selection with a structure learned at each K, fitted on first use. None if the stated model holds."""
+        if self.is_learned:
+            return self
+        return self.with_fits_of(self.lesson) if self.lesson else None
+
+    def with_fits_of(self, lesson: Lesson | None) -> "Selection":
+        assert lesson
+        fits = {k: lesson.best if k == lesson.best.k else lesson.fit(k) for k in self.fits}
+        penalties = {k: tiny_penalty(fit) for k, fit in fits.items()}
+        return Selection(fits, self.criterion, self.failures, penalties, lesson, is_learned=True)
 
     def _why_undefined(self, name: str) -> str:
         if np.isinf(self._guarded[name]).all():
             return "The rows are too few for these models."
+        if self.is_learned:
+            return "It needs one structure at every K."
         if all(fit.evidence.is_plain for fit in self.fits.values()):
             return "It needs a fit at every smaller K."
         return "It is derived only for clusters that share no parameters, without covariates or noise."
@@ -112,16 +153,39 @@ class Selection(Displayed):
         if len(self) == 1:
             return f"K = {self.best.k} is the only K fitted, so no criterion chose it."
         choices = self.choices
+        if self.criterion == AUTO:
+            return " ".join(self._answer())
         return (
             f"{self.criterion} chooses K = {self.best.k}. ICL-BIC, which counts well-separated groups, chooses "
             f"{choices['ICL-BIC']}; AIC3, which counts components if the model holds, chooses {choices['AIC3']}."
         )
+
+    def _answer(self) -> list[str]:
+        best, counts = self.best, self.choices.filter(_TEXTBOOK)
+        if self.lesson:
+            found = answer.what_was_learned(best, self.lesson.stated.structure)
+            ignoring = [] if self.is_learned else answer.of_criteria(counts, best.k)
+            return [
+                answer.headline(best),
+                *found,
+                *ignoring,
+                *answer.of_columns(best),
+                *answer.of_neighbours(self.lesson.choice),
+            ]
+        choice = Choice(best.k, 0.0, (-self._guarded["AIC3"] / 2).to_dict(), 0.0)
+        holds = (
+            "The search finds no further dependence, skew or outliers, so AIC3 chooses K. BIC chooses "
+            f"{self.choices['BIC']}."
+        )
+        return [answer.headline(best), holds, *answer.of_columns(best), *answer.of_neighbours(choice)]
 
     @property
     def notes(self) -> list[str]:
         """What to know before trusting the choice, in words."""
         choices, top = self.choices, max(self.fits)
         notes = [*self.best.notes, *dict.fromkeys(self.failures.values())]
+        if self._followed:
+            return [*notes, *self._followed.notes]
         if len(self.fits) > 1 and (at_top := choices.index[choices == top].tolist()):
             notes.append(
                 f"The minimum of {', '.join(at_top)} is at the largest K tried, {top}: the range is too short, or the "
@@ -130,7 +194,8 @@ class Selection(Displayed):
             )
         if len(self) > 1 and 1 < self.best.k == min(self.fits):
             notes.append(
-                f"The minimum of {self.criterion} is at the smallest K tried, {self.best.k}: fewer clusters may do."
+                f"The minimum of {self.leading_criterion} is at the smallest K tried, {self.best.k}: fewer clusters "
+                "may do."
             )
         if tiny := [k for k in self.fits if self.penalties[k]]:
             notes.append(
@@ -153,11 +218,14 @@ class Selection(Displayed):
         caution = "Agreement among criteria is not confidence: the cross-check tests the model's assumptions."
         kinds = pd.Series(self.schema.types)
         read = [f"{kind.capitalize()}: {listing(names.index, 12)}." for kind, names in kinds.groupby(kinds, sort=False)]
-        shown = dict.fromkeys([self.criterion, "BIC", "AIC3", "ICL-BIC"])
+        shown = dict.fromkeys([self.leading_criterion, "BIC", "AIC3", "ICL-BIC"])
         table = self.table[["log_likelihood", "n_parameters", *shown, "entropy", "smallest_cluster", "starts_at_best"]]
-        read += self.best.structure.sentences
+        read += self.lesson.stated.structure.sentences if self.lesson else self.best.structure.sentences
         if len(self) == 1:
             return [self.summary, table, [*read, *self.notes]]
+        if self.criterion == AUTO:
+            whose = "With a structure learned at each K:" if self.is_learned else "The stated model:"
+            return [self.summary, whose, table, votes(self.choices), [*read, *self.notes]]
         return [f"{self.summary} {caution}", table, votes(self.choices), [*read, *self.notes]]
 
 

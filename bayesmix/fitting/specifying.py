@@ -36,7 +36,7 @@ class ModelOptions(TableOptions, total=False):
     transforms: TransformsByColumn
     noise: bool
     common: Iterable[Hashable] | None
-    structure: Structure | None
+    structure: Structure | str | None
 
 
 def _groups(given: Groups) -> tuple[tuple[Any, ...], ...]:
@@ -146,14 +146,16 @@ def specify(
     transforms: TransformsByColumn = None,
     noise: bool = False,
     common: Iterable[Hashable] | None = None,
-    structure: Structure | None = None,
+    structure: Structure | str | None = None,
     **options: Unpack[TableOptions],
 ) -> tuple[Table, Specification]:
     """Read a table, and specify its model. `bm.select` documents the keywords."""
     stated = _stated(variance, correlated, direct_effects, transforms, noise, common)
     if structure is not None:
         if not isinstance(structure, Structure):
-            raise DataError(f"`structure` takes the `structure` of a fit, not {structure!r}.")
+            raise DataError(
+                f"`structure` takes the `structure` of a fit, or in `select` and `fit` 'learned', not {structure!r}."
+            )
         keywords = vars(stated) | {"transforms": transforms or {}}
         if given := [name for name, value in keywords.items() if value != getattr(Structure(), name)]:
             raise DataError(f"`structure` already describes the model, so `{given[0]}` cannot be given with it.")

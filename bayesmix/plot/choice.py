@@ -26,7 +26,9 @@ def _over_k(axis: Axes, title: str) -> None:
 
 def _draw_criteria(axis: Axes, selection: Selection, names: Iterable[str] | None) -> None:
     scores, choices = selection.scores, selection.choices
-    shown = dict.fromkeys(map(criterion_named, names or [selection.criterion, "BIC", "AIC3", "ICL-BIC", "SABIC"]))
+    shown = dict.fromkeys(
+        map(criterion_named, names or [selection.leading_criterion, "BIC", "AIC3", "ICL-BIC", "SABIC"])
+    )
     for index, name in enumerate(name for name in shown if name in choices):
         axis.plot(
             scores[name] - scores[name].min(), label=f"{name}: {choices[name]}", markersize=5, **series_style(index)

@@ -127,7 +127,7 @@ def splits(selection: Selection) -> Figure:
         >>> selection = bm.select(bm.datasets.penguins(), range(1, 4))
         >>> figure = bm.plot.splits(selection)
     """
-    values, weights = selection.best.rows().distinct
+    values, weights = selection.stated.rows().distinct
     fits, weights = list(selection.fits.values()), weights / weights.sum()
     figure, (axis,) = panels(1, 1, (max(6.4, 0.5 * fits[-1].k), 0.6 + 0.6 * len(fits)))
     assigned = {fit.k: most_probable(fit.density.responsibilities(values)) for fit in fits}
@@ -142,7 +142,7 @@ def splits(selection: Selection) -> Figure:
             line = {"linewidth": 0.4 + 22 * flows[a, b], "color": GREY, "alpha": 0.4, "solid_capstyle": "butt"}
             axis.plot([places[upper][a], places[lower][b]], [level, level + 1], zorder=1, **line)
     for level, fit in enumerate(fits):
-        chosen = fit.k == selection.best.k and len(fits) > 1
+        chosen = fit.k == selection.stated.k and len(fits) > 1
         axis.scatter(
             places[fit.k],
             np.full(fit.k, level),
@@ -156,7 +156,7 @@ def splits(selection: Selection) -> Figure:
             )
     labels = [f"K = {k}" for k in selection]
     if len(fits) > 1:
-        labels[list(selection).index(selection.best.k)] += f"\n({selection.criterion})"
+        labels[list(selection).index(selection.stated.k)] += f"\n({selection.criterion})"
     axis.set_yticks(range(len(fits)), labels, fontsize=9)
     axis.set(xticks=[], ylim=(len(fits) - 0.5, -0.5))
     axis.spines[:].set_visible(False)

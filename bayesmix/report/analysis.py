@@ -52,7 +52,12 @@ class Analysis:
         def of_best(origin: Origin | None) -> bool:
             return origin is not None and best.origin.matches(Origin(*origin))
 
+        def of_best_or_stated(origin: Origin) -> bool:
+            return of_best(origin) or self.selection.stated.origin.matches(Origin(*origin))
+
         def of_selection(origins: tuple[Origin, ...]) -> bool:
+            if self.selection.is_learned:  # its tests refit every K with one structure
+                return all(origin.rows == best.origin.rows for origin in origins)
             return all(origin.k in fits and fits[origin.k].origin.matches(origin) for origin in origins)
 
         tests: dict[str, tuple[str, Callable[[Any], bool]]] = {
@@ -62,7 +67,7 @@ class Analysis:
             "standard_errors": ("DataFrame", lambda table: of_best(table.attrs.get("origin"))),
             "residuals": ("Residuals", lambda result: of_best(result.origin)),
             "three_step": ("ThreeStep", lambda result: of_best(result.origin)),
-            "compare": ("DataFrame", lambda table: any(map(of_best, table.attrs.get("origins", ())))),
+            "compare": ("DataFrame", lambda table: any(map(of_best_or_stated, table.attrs.get("origins", ())))),
         }
         for name, (kind, belongs) in tests.items():
             if (result := getattr(self, name)) is None:

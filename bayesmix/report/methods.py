@@ -9,6 +9,7 @@ import numpy as np
 import bayesmix
 from bayesmix.errors import listing
 from bayesmix.families import FAMILIES
+from bayesmix.fitting.criteria import AUTO
 from bayesmix.report.analysis import Analysis
 
 
@@ -19,6 +20,11 @@ def methods(analysis: Analysis) -> str:
     kinds = ", ".join(f"{count} {kind}" for kind, count in Counter(schema.types.values()).items())
     gaps = np.isnan(table.values).sum(0) @ table.frequencies
     search = f"{settings.starts} random starts" if settings.starts else "an adaptive search of random and split starts"
+    rule, starts = selection.leading_criterion, fit.optimum.starts
+    if selection.criterion == AUTO and selection.lesson:
+        rule = "a penalised likelihood between AIC3 and ICL-BIC, with an allowance for the remaining misfit"
+    elif selection.criterion == AUTO:
+        rule += ", after a search found no further dependence, skew or outliers"
     sentences = {
         f"Finite mixture models with {listing(selection.fits, 50)} clusters were fitted to "
         f"{table.frequencies.sum():,.0f} "
@@ -33,11 +39,12 @@ def methods(analysis: Analysis) -> str:
         f"Survey weights were rescaled to Kish's effective size, {fit.n:,.1f}, which served as "
         "n.": table.design.is_weighted,
         f"{'Posterior modes' if settings.prior else 'Maximum-likelihood estimates'} were found by EM, with "
-        f"{search} and a "
-        f"tolerance of {settings.tol:g}; {fit.optimum.starts_at_best} of {fit.optimum.starts} starts reached the "
-        "reported solution.": True,
+        f"{search} and a tolerance of {settings.tol:g}.": True,
+        f"Of {starts} starts, {fit.optimum.starts_at_best} reached the reported solution.": starts,
+        "The dependence, transforms and noise were learned from the same rows by structural EM (Friedman, 1997), at "
+        "each number of clusters. Standard errors and tests take them as given.": selection.lesson,
         f"The prior was {settings.prior}.": settings.prior,
-        f"The number of clusters was chosen by {selection.criterion}.": len(selection) > 1,
+        f"The number of clusters was chosen by {rule}.": len(selection) > 1,
         "The number of clusters was set beforehand.": len(selection) == 1,
         "In that choice, a cluster with under 10 expected rows in a numeric column was penalised.": len(selection) > 1
         and any(selection.penalties.values()),

@@ -13,6 +13,8 @@ from matplotlib.figure import Figure
 
 from bayesmix import plot
 from bayesmix.diagnostics.quality import classification, separation
+from bayesmix.fitting.answer import headline
+from bayesmix.fitting.criteria import AUTO
 from bayesmix.fitting.display import Block, as_html
 from bayesmix.fitting.selection import Selection, votes
 from bayesmix.report.analysis import Analysis
@@ -22,6 +24,10 @@ _HEADINGS = {
     "log_likelihood": "Log-likelihood",
     "n_parameters": "Parameters",
     "entropy": "Entropy",
+    "gain": "Gain",
+    "links": "Linked pairs",
+    "transforms": "Transforms",
+    "noise": "Outliers",
     "smallest_cluster": "Smallest cluster",
     "starts_at_best": "Starts at best",
 }
@@ -74,7 +80,7 @@ def _choice(selection: Selection) -> Section:
     )
     for name, k in choices.items() if len(selection) > 1 else ():
         shown.loc[k, name] = f"* {shown.loc[k, name]}"
-    leading = list(dict.fromkeys([selection.criterion, "BIC", "SABIC", "AIC", "AIC3", "ICL-BIC"]))
+    leading = list(dict.fromkeys([selection.leading_criterion, "BIC", "SABIC", "AIC", "AIC3", "ICL-BIC"]))
     main = shown[["log_likelihood", "n_parameters", *leading, "entropy", "smallest_cluster", "starts_at_best"]]
     parts = [_block(main.rename(columns=_HEADINGS).rename_axis("K"))]
     others = _folded("The other criteria", shown[choices.index.difference(leading, sort=False)].rename_axis("K"))
@@ -84,7 +90,7 @@ def _choice(selection: Selection) -> Section:
     if table["tiny_clusters"].any():
         key += " † marks a cluster of under 10 rows, which is penalised in choosing."
     return Section(
-        "The number of clusters",
+        "The stated model" if selection.lesson and not selection.is_learned else "The number of clusters",
         [
             *parts,
             _block(f"{key} {votes(choices)}"),
@@ -95,9 +101,35 @@ def _choice(selection: Selection) -> Section:
     )
 
 
+def _overview(selection: Selection) -> list[Section]:
+    """The recommended fit in two pictures, and how a learned structure chose K."""
+    fit, caption = selection.best, "The rows in the two directions that best separate the clusters."
+    parts = [_figure(plot.projection(fit), caption if fit.k > 1 else "The rows in their two widest directions.")]
+    if fit.structure.dependent_pairs:
+        parts.append(_figure(plot.dependence(fit), "The columns that depend on each other within a cluster."))
+    if fit.structure.sentences:
+        parts.append(_folded("The structure in full", fit.in_words))
+    if selection.lesson and selection.criterion == AUTO and len(selection) > 1:
+        choice = selection.lesson.choice
+        key = (
+            "Each K has a structure of its own, and its gain is in penalised log-likelihood over one cluster. The "
+            f"choice is the smallest K within {choice.allowance:,.1f} of the best, which allows for remaining misfit."
+        )
+        parts += [
+            _block(key),
+            _block(
+                selection.lesson.table.round({"gain": 0})
+                .astype({"gain": int})
+                .rename(columns=_HEADINGS)
+                .rename_axis("K")
+            ),
+        ]
+    return [Section("The clusters" if fit.k > 1 else "The rows", parts)]
+
+
 def _sections(analysis: Analysis) -> list[Section]:
     selection, fit = analysis.selection, analysis.selection.best
-    sections = [_choice(selection)]
+    sections = [*_overview(selection), _choice(selection)]
 
     def add(title: str, *parts: Block | Markup) -> None:
         sections.append(Section(title, [part if isinstance(part, Markup) else _block(part) for part in parts]))
@@ -129,8 +161,6 @@ def _sections(analysis: Analysis) -> list[Section]:
     figure = _figure(
         plot.profiles(fit), "Each cluster's means and shares. Orange is above the whole table, and purple below."
     )
-    if fit.structure.sentences:
-        add("Structure", fit.in_words)
     add("Profiles", figure, _folded("Every estimate", fit.profiles))
     if fit.k > 1:
         if fit.schema.covariates:
@@ -174,10 +204,11 @@ def render(analysis: Analysis) -> str:
     return environment.get_template("report.html").render(
         title=analysis.title,
         fit=selection.best,
-        summary=selection.summary,
+        summary=selection.summary.removeprefix(headline(selection.best)),
+        is_automatic=selection.criterion == AUTO and len(selection) > 1,
         compared=len(selection) > 1,
         check=analysis.cross_check,
-        is_conjugate=selection.best.is_conjugate,
+        is_conjugate=selection.stated.is_conjugate and not selection.is_learned,
         notes=[*selection.notes, *analysis.notes],
         sections=_sections(analysis),
     )

@@ -15,7 +15,7 @@ from bayesmix.uncertainty.monte_carlo import monte_carlo_error
 
 @lru_cache(maxsize=1)
 def _checked(selection: Selection) -> CrossCheck:
-    return cross_check(selection, seed=selection.best.settings.seed, progress=False)
+    return cross_check(selection, seed=selection.stated.settings.seed, progress=False)
 
 
 def posterior_mode(selection: Selection) -> tuple[int, dict[str, Any]]:

@@ -1,33 +1,15 @@
-"""Further selectors for studies: the bootstrap test, and the candidates for a default rule."""
+"""Further selectors for studies: the bootstrap test, and the default rule."""
 
 from collections.abc import Callable
-from functools import lru_cache
 
 from bayesmix.choosing_k.blrt import blrt
-from bayesmix.choosing_k.rivals import Rival, best_rival
+from bayesmix.fitting.estimation import automatic
 from bayesmix.fitting.selection import Selection
 
 
-@lru_cache(maxsize=1)
-def _rival(selection: Selection) -> Rival | None:
-    return best_rival(selection, selection.by("AIC3").k)
-
-
-def aic3_else_bic(selection: Selection) -> int:
-    """AIC3, unless fewer clusters fit better with skewed or dependent columns, and then BIC."""
-    return selection.by("BIC" if _rival(selection) else "AIC3").k
-
-
-def aic3_else_rival(selection: Selection) -> int:
-    """AIC3, unless fewer clusters fit better with skewed or dependent columns, and then that many."""
-    rival = _rival(selection)
-    return min(rival.k, selection.by("BIC").k) if rival else selection.by("AIC3").k
-
-
-def aic3_if_near_bic(selection: Selection) -> int:
-    """AIC3, unless it is more than one above BIC, and then BIC."""
-    bold, cautious = selection.by("AIC3").k, selection.by("BIC").k
-    return bold if bold <= cautious + 1 else cautious
+def default_rule(selection: Selection) -> int:
+    """The K of `criterion="auto"`."""
+    return automatic(selection).stated.k
 
 
 def bootstrap_test(selection: Selection) -> int:
@@ -48,11 +30,8 @@ def bootstrap_test(selection: Selection) -> int:
         >>> bm.study.bootstrap_test(selection)
         3
     """
-    return blrt(selection, replicates=19, seed=selection.best.settings.seed, progress=False).k
+    return blrt(selection, replicates=19, seed=selection.stated.settings.seed, progress=False).k
 
 
-RULE_SELECTORS: dict[str, Callable[[Selection], int]] = {
-    "AIC3/BIC": aic3_else_bic,
-    "AIC3/rival": aic3_else_rival,
-    "AIC3 near BIC": aic3_if_near_bic,
-}
+RULE_SELECTORS: dict[str, Callable[[Selection], int]] = {"auto": default_rule}
+"""The rule of `bm.select`, which learns a structure, as a selector."""

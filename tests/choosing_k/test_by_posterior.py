@@ -6,7 +6,7 @@ import pytest
 
 import bayesmix as bm
 from bayesmix.choosing_k.loo import Loo
-from bayesmix.choosing_k.rivals import best_rival
+from bayesmix.diagnostics.dispersion import overdispersed
 from bayesmix.inference.mcmc.psis import leave_one_out
 
 KS = range(1, 5)
@@ -73,10 +73,10 @@ def test_frequencies_give_the_verdict_of_repeated_rows(table):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_rivals_of_counts(seed):
+def test_overdispersed_counts(seed):
     rng = np.random.default_rng(seed)
     rates = np.array([[0.1, 0.2, 1, 0.5], [1.5, 1, 0.1, 2.5]])[np.arange(800) % 2]
     types = dict.fromkeys(range(4), "poisson")
-    assert best_rival(bm.select(rng.poisson(rates), KS, types=types), 2) is None
+    assert overdispersed(bm.select(rng.poisson(rates), KS, types=types), 2) == []
     counts = np.column_stack([rng.negative_binomial(3, 0.2, 800), rng.poisson(3, (800, 3))])
-    assert best_rival(bm.select(counts, KS, types=types), 2).relaxed == [(0, None)]
+    assert overdispersed(bm.select(counts, KS, types=types), 2) == [0]
