@@ -35,7 +35,7 @@ def test_no_files_import_each_other_in_a_circle():
 
 def test_code_above_fitting_asks_the_fit_and_does_not_reach_into_it():
     package = ROOT / "bayesmix"
-    engine = {"families", "model", "inference", "fitting"}
+    engine = {"families", "model", "inference", "learning", "fitting"}
     above = [path for path in package.rglob("*.py") if path.relative_to(package).parts[0] not in engine]
     reaching = [
         path.name

@@ -234,7 +234,8 @@ def cross_check(
         done = dict(zip(jobs, in_threads(lambda job: (job(), bar.update())[0], jobs.values()), strict=True))
         nearest = min(fits, key=lambda k: abs(k - done["posterior"].mode))
         lesson = automatic(selection).lesson
-        learned = lesson.best if lesson else None
+        # At the top of the range, links may only stand in for clusters that were not tried.
+        learned = lesson.best if lesson and lesson.choice.k < max(fits) else None
         checked = sorted({nearest, min(learned.k, nearest) if learned else nearest})
         checks = {k: check_draws(done[k][0], 100, seed) for k in checked}
         bar.update()

@@ -99,7 +99,7 @@ def select(
         >>> import bayesmix as bm
         >>> selection = bm.select(bm.datasets.penguins(), exclude=["species"])
         >>> selection.best.k, selection.by("BIC").k
-        (3, 6)
+        (3, 7)
     """
     settings, ks = checked(Settings(prior, starts, tol, seed)), candidates(k)
     criterion = AUTO if str(criterion).casefold() == AUTO else criterion_named(criterion)
@@ -157,7 +157,7 @@ def fit(
     seed: int = 0,
     **options: Unpack[ModelOptions],
 ) -> Fit:
-    """Fit a mixture of `k` clusters. The keywords are those of `select`, and only `structure="learned"` learns anything.
+    """Fit a mixture of `k` clusters. The keywords are those of `select`. Only `structure="learned"` learns one.
 
     Returns:
         A `Fit`.

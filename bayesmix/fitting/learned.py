@@ -56,10 +56,9 @@ class Lesson(Frozen):
             }
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("k")
 
-    @property
-    def overturns(self) -> bool:
-        """Whether the chosen K has dependence, a transform or noise that the stated model lacks."""
-        return departures(self.proposals.at[self.choice.k].structure, self.stated.structure) > 0
+    def departs(self, k: int) -> bool:
+        """Whether the structure at `k` has dependence, a transform or noise that the stated model lacks."""
+        return departures(self.proposals.at[k].structure, self.stated.structure) > 0
 
     @property
     def is_sampled(self) -> bool:
@@ -139,7 +138,9 @@ def learn(fits: Mapping[int, Fit], by_aic3: int | None, progress: bool) -> Lesso
     ) as bar:
         proposals = learner.propose(most, bar.update)
     lesson = Lesson(stated, proposals, proposals.choose(ks))
-    if densities and not lesson.overturns and lesson.is_sampled and 1 in fits:  # the misfit shows only in more rows
+    if (
+        densities and not lesson.departs(lesson.choice.k) and lesson.is_sampled and 1 in fits
+    ):  # the misfit shows only in more rows
         proposals = learner.propose_from({k: fit.density for k, fit in fits.items()})
         lesson = Lesson(stated, proposals, proposals.choose(ks))
-    return lesson if lesson.overturns or not densities else None
+    return lesson if lesson.departs(lesson.choice.k) or not densities else None

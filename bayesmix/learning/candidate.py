@@ -13,9 +13,9 @@ from bayesmix.learning.bends import rebend
 from bayesmix.learning.forms import Form
 from bayesmix.learning.graph import Scale, State
 from bayesmix.learning.space import Space
-from bayesmix.model.mixture import FEW_ROWS
 from bayesmix.model.structure import Structure
 
+_LEAST_ROWS = 5  # fewer are outliers, unless they pay for a cluster twice
 _PASSES = 4  # of plain EM after each change of structure
 _SETTLED = 0.3  # a round that gains less than this, and as much again for each link, is the last
 
@@ -156,7 +156,7 @@ def _e_step(
     links = len(pairs) + sum(
         len(graph.effects(state.parents)) for graph, state in zip(space.graphs, states, strict=True)
     )
-    tiny = (responsibilities @ space.weights < FEW_ROWS).sum() if k > 1 and space.flat is not None else 0
+    tiny = (responsibilities @ space.weights < _LEAST_ROWS).sum() if k > 1 and space.flat is not None else 0
     surcharge = links * costs.naming(space.candidates) + tiny * count / k * costs.parameter(space.n)
     log_likelihood = float(np.nan_to_num(fitted @ space.weights, nan=-np.inf))
     return Candidate(

@@ -37,38 +37,43 @@ class Estimates(NamedTuple):
 
 
 def _least_squares(scatter: np.ndarray) -> np.ndarray:
+    if scatter.shape[-1] == 1:
+        return np.ones(scatter.shape[:-1])
     among = scatter[..., :-1, :-1]
     slopes = np.linalg.solve(among + (_RIDGE * among + TINY) * np.eye(among.shape[-1]), scatter[..., :-1, -1:])
     return np.concatenate([-slopes[..., 0], np.ones((*scatter.shape[:-2], 1))], -1)
 
 
 def _squares(weights: np.ndarray, scatter: np.ndarray) -> np.ndarray:
-    return np.maximum(np.einsum("...i,...ij,...j->...", weights, scatter, weights), 0)
+    return np.maximum((weights[..., None, :] @ scatter @ weights[..., None])[..., 0, 0], 0)
 
 
-def estimate(local: Local, least: np.ndarray, wanted: np.ndarray) -> Estimates:
-    """The estimates in the `wanted` forms, and zeros in the others. `least` (clusters, d) bounds the variances."""
-    rows, means, scatter = local
-    total = rows.sum(0)
-    found = Estimates(np.zeros((len(Form), *means.shape)), *np.zeros((3, len(Form), *rows.shape)))
-    pooled = _least_squares(scatter.sum(0))
-    for form in wanted:
-        centres, about, weights = means, scatter, pooled
-        if form == Form.COMMON:
-            centres = (rows[..., None] * means).sum(0) / total[:, None]
-            about = scatter + rows[..., None, None] * outer(means - centres, means - centres)
-            weights = _least_squares(about.sum(0))
-        elif form == Form.OWN_VARIANCE:
-            variance = np.maximum(_squares(pooled, scatter) / rows, least)
-            weights = _least_squares((scatter / variance[..., None, None]).sum(0))
-        elif form == Form.OWN_SLOPES:
-            weights = _least_squares(scatter)
-        found.weights[form], found.location[form] = weights, (weights * centres).sum(-1)
-        found.squares[form] = squares = _squares(weights, about)
-        is_shared = form <= Form.EQUAL_VARIANCE
-        found.variance[form] = np.maximum(
-            *((squares.sum(0) / total, least.max(0)) if is_shared else (squares / rows, least))
+def _in_form(form: Form, local: Local, least: np.ndarray) -> Estimates:
+    (rows, means, scatter), total = local, local.rows.sum(0)
+    if form == Form.COMMON:
+        centres = (rows[..., None] * means).sum(0) / total[:, None]
+        means, scatter = centres, scatter + rows[..., None, None] * outer(means - centres, means - centres)
+    weights = _least_squares(scatter if form == Form.OWN_SLOPES else scatter.sum(0))
+    if form == Form.OWN_VARIANCE:
+        weights = _least_squares(
+            (scatter / np.maximum(_squares(weights, scatter) / rows, least)[..., None, None]).sum(0)
         )
+    squares = _squares(weights, scatter)
+    variance = np.maximum(squares.sum(0) / total, least.max(0))
+    if form >= Form.OWN_VARIANCE:
+        # A few rows can always be found that lie close together, so a tiny cluster gains nothing by being tight.
+        variance = np.maximum(squares / rows, np.where(rows < FEW_ROWS, variance, least))
+    return Estimates(weights, (weights * means).sum(-1), variance, squares)
+
+
+def estimate(local: Local, least: np.ndarray, chosen: np.ndarray | None = None) -> Estimates:
+    """Estimates in every form, or only in each column's `chosen` one. `least` (clusters, d) bounds the variances."""
+    found = Estimates(np.zeros((len(Form), *local.means.shape)), *np.zeros((3, len(Form), *local.rows.shape)))
+    for form in Form if chosen is None else map(Form, set(chosen.tolist())):
+        columns = slice(None) if chosen is None else chosen == form
+        own = _in_form(form, Local(*(array[:, columns] for array in local)), least[:, columns])
+        for whole, part in zip(found, own, strict=True):
+            whole[form][:, columns] = part
     return found
 
 
@@ -78,11 +83,10 @@ def n_parameters(k: int, slopes: np.ndarray) -> np.ndarray:
 
 
 def scores(local: Local, found: Estimates, slopes: np.ndarray) -> np.ndarray:
-    """Each column's penalised fit in each form. A cluster needs rows for whatever it is to have of its own."""
+    """Each column's penalised fit in each form. A cluster needs rows to have slopes of its own."""
     k, n, smallest = len(local.rows), local.rows.sum(0).max(), local.rows.min(0)
     fit = -(local.rows * np.log(found.variance) + found.squares / found.variance).sum(1) / 2
     score = fit - costs.parameter(n) * n_parameters(k, slopes)
-    score[Form.OWN_VARIANCE, smallest < FEW_ROWS] = -1e100
     score[Form.OWN_SLOPES, (smallest < FEW_ROWS + 2 * slopes) | (slopes == 0) | (k == 1)] = -1e200
     score[Form.OWN_VARIANCE] += 1e-6 * (k == 1)  # with one cluster, the forms are the same model
     return score

@@ -169,13 +169,13 @@ class Graph:
         local, none = self._alone(scale, shares), np.zeros_like(self.links.allowed)
         own = np.where(self.allowed_forms[: Form.OWN_SLOPES], np.arange(Form.OWN_SLOPES)[:, None], 0).max(0)
         least = self.least(scale, shares)
-        found = forms.estimate(local, least, np.unique(own))
+        found = forms.estimate(local, least, own)
         return self._e_step(scale, none, own, least, found, np.arange(self.d)[:, None])
 
     def refit(self, state: State, shares: np.ndarray) -> State:
         """A step of EM in the same structure."""
         local, places = self._local(state.scale, self.moments(state, shares), state.parents, shares)
-        found = forms.estimate(local, state.least, np.unique(state.forms))
+        found = forms.estimate(local, state.least, state.forms)
         return self._e_step(state.scale, state.parents, state.forms, state.least, found, places)
 
     def restructure(self, state: State, scale: Scale, shares: np.ndarray, rival: np.ndarray) -> State:
@@ -190,7 +190,7 @@ class Graph:
         chosen, options = choose_parents(moments, self.links, least.max(0), _MOST_CELLS), []
         for parents in [chosen, rival] if rival.any() and (rival != chosen).any() else [chosen]:
             local, places = self._local(scale, moments, parents, shares)
-            found, allowed = forms.estimate(local, least, np.array(Form)), self.allowed_forms.copy()
+            found, allowed = forms.estimate(local, least), self.allowed_forms.copy()
             allowed[Form.OWN_SLOPES] &= ~parents[:, self.d :].any(1)
             scores = np.where(allowed, forms.scores(local, found, parents.sum(1)), -np.inf)
             total = scores.max(0).clip(-1e30).sum() - len(self.effects(parents)) * costs.naming(self.links.candidates)

@@ -10,7 +10,8 @@ from bayesmix.learning import costs
 from bayesmix.learning.candidate import Candidate, on_copies
 from bayesmix.learning.space import Space
 
-_BINS = 10
+_BINS = 24
+_HELD_IN_PLACE = 2  # with the rows held in their clusters, a histogram shows about half of what a shape gains
 _ALPHA = 0.01  # for all the pairs together
 
 
@@ -46,4 +47,4 @@ def _dependent_pairs(space: Space, candidate: Candidate) -> int:
 
 def misfit(space: Space, candidate: Candidate) -> Misfit:
     net = _shape_gains(space, candidate) - costs.discovery(space.n, len(space.variables))
-    return Misfit(int((net > 0).sum()) + _dependent_pairs(space, candidate), float(net.clip(0).sum()))
+    return Misfit(int((net > 0).sum()) + _dependent_pairs(space, candidate), _HELD_IN_PLACE * float(net.clip(0).sum()))

@@ -102,11 +102,15 @@ class Learner:
         top, *smaller = sorted(fits, reverse=True)
         if self._departs(self.screening, reference := self._from_fit(fits[top], 1)):
             return False
-        rivals = (self._from_fit(fits[k], 2) for k in smaller)
-        return not any(
-            c.score(costs.AIC3) > reference.score(costs.AIC3) + CLOSE and self._departs(self.screening, c)
-            for c in rivals
-        )
+        return not any(self._beats(self._from_fit(fits[k], 2), reference) for k in smaller)
+
+    def _beats(self, smaller: Candidate, reference: Candidate) -> bool:
+        """Links can stand in for a cluster, so they must win clearly. A wrong shape need only win by BIC."""
+        space, bic = self.screening, costs.parameter(self.screening.n)
+        if smaller.score(costs.AIC3) > reference.score(costs.AIC3) + CLOSE and self._departs(space, smaller):
+            return True
+        shape_gain, has_outliers = misfit(space, smaller).gain, smaller.noise and not space.stated.noise
+        return bool(shape_gain or has_outliers) and smaller.score(bic) + shape_gain > reference.score(bic)
 
     def _plain(self, space: Space, most: int) -> dict[int, np.ndarray]:
         """The responsibilities under independent columns, from starts that do not depend on the table's order."""

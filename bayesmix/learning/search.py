@@ -53,11 +53,14 @@ def _splits(space: Space, smaller: Candidate, rng: np.random.Generator) -> Itera
 
 
 def _merges(space: Space, larger: Candidate) -> Iterator[Start]:
-    """The pairs of clusters that share the most rows."""
-    old = larger.responsibilities
-    overlap, (first, second) = (old * space.weights) @ old.T, np.triu_indices(len(old), 1)
+    """The pair of clusters that share the most rows, and those whose union adds least to the squares (Ward, 1963)."""
+    old, (first, second) = larger.responsibilities, np.triu_indices(larger.k, 1)
+    shares = old * space.weights
+    overlap, sizes = shares @ old.T, shares.sum(1) + TINY
     closeness = overlap[first, second] / np.sqrt(overlap[first, first] * overlap[second, second] + TINY)
-    for pair in np.argsort(-closeness, kind="stable")[:_MERGES]:
+    means = shares @ _points(space, larger).T / sizes[:, None]
+    added = ((means[first] - means[second]) ** 2).sum(1) / (1 / sizes[first] + 1 / sizes[second])
+    for pair in dict.fromkeys([closeness.argmax(), *np.argsort(added, kind="stable")[:_MERGES]]):
         both = [first[pair], second[pair]]
         yield np.vstack([np.delete(old, both, 0), old[both].sum(0)]), larger
 

@@ -68,7 +68,7 @@ def projection(fit: Fit, *, data: object = None) -> Figure:
     responsibilities = fit.density.responsibilities(values)
     scores, owners = _scores(fit, values, responsibilities)
     is_level = np.array([bool(fit.schema.columns[position].levels) for position in owners])
-    points = _discriminant_coordinates(scores, responsibilities * weights, is_level)
+    across, up = _discriminant_coordinates(scores, responsibilities * weights, is_level)
     assigned = most_probable(responsibilities)
 
     figure, (axis,) = panels(1, 1, (7.0, 4.8))
@@ -76,10 +76,10 @@ def projection(fit: Fit, *, data: object = None) -> Figure:
     for cluster, share in enumerate(fit.evidence.proportions):
         own = assigned == cluster
         label = f"Cluster {cluster + 1} ({share:.0%})"
-        axis.scatter(*points[:, own], s=areas[own], alpha=0.7, linewidths=0, label=label, **series_style(cluster))
+        axis.scatter(across[own], up[own], s=areas[own], alpha=0.7, linewidths=0, label=label, **series_style(cluster))
     if (is_noise := assigned == NOISE).any():
-        axis.scatter(*points[:, is_noise], s=16, color=GREY, marker="x", linewidths=0.8, label="Outliers")
-    for coordinate, side in zip(points, (axis.xaxis, axis.yaxis), strict=True):
+        axis.scatter(across[is_noise], up[is_noise], s=16, color=GREY, marker="x", linewidths=0.8, label="Outliers")
+    for coordinate, side in zip((across, up), (axis.xaxis, axis.yaxis), strict=True):
         closeness = np.abs(scores @ coordinate) / (np.linalg.norm(scores, axis=1) + TINY)
         nearest = list(dict.fromkeys(owners[score] for score in np.argsort(-closeness)))[:2]
         names = " and ".join(plain(fit.schema.columns[position].name, 24) for position in nearest)

@@ -39,21 +39,21 @@ def test_confident_on_a_clear_table(check):
 
 
 @pytest.mark.parametrize(
-    ("fault", "columns", "remedy"),
-    [({"correlation": 0.5}, {"x1", "x2"}, "correlated"), ({"skew": 1.0}, {"x1"}, "logarithm")],
+    ("fault", "columns"),
+    [({"correlation": 0.5}, {"x1", "x2"}), ({"skew": 1.0}, {"x1"})],
 )
-def test_misfit_is_called_misfit(make, fault, columns, remedy):
+def test_misfit_is_called_misfit(make, fault, columns):
     selection = bm.select(make(n=800, k=2, **fault))
     check = bm.cross_check(selection, progress=False)
     assert check.k < selection.choices["AIC3"]
     assert not check.confident
     assert "does not fit" in check.verdict
     assert set(check.suspects) == columns
-    assert remedy in " ".join(check.reasons)
+    assert f"With a learned structure, K is {selection.best.k}." in " ".join(check.reasons)
 
 
 def test_doubt_on_a_faint_table(make):
-    check = bm.cross_check(bm.select(make(n=120, k=6, separation=0.5)), progress=False)
+    check = bm.cross_check(bm.select(make(n=200, k=6, separation="ill")), progress=False)
     assert not check.confident
     assert "cannot be told apart" in check.verdict
 

@@ -1,4 +1,5 @@
 import csv
+import html
 import io
 import re
 import subprocess
@@ -48,14 +49,14 @@ def test_every_keyword_of_select_is_an_option():
 
     from bayesmix.cli.selecting import select
 
-    assert signature(bm.select).parameters.keys() - signature(select).parameters.keys() == {"data", "structure"}
+    assert signature(bm.select).parameters.keys() - signature(select).parameters.keys() == {"data", "progress"}
 
 
 def test_select_and_predict(run, survey, selection, tmp_path):
     code, out, _ = run("select", "survey.csv", "--k", "1-4", "--out", "a/b")
     assert code == 0
     assert "a row number" in out
-    assert "BIC chooses K = 3" in out
+    assert "3 clusters. The search finds no further dependence" in out
     folder = tmp_path / "a" / "b"
     assert {file.name for file in folder.iterdir()} == {
         "criteria.csv",
@@ -76,7 +77,12 @@ def test_select_and_predict(run, survey, selection, tmp_path):
 
 def test_the_penguins_are_the_default(run, tmp_path):
     assert run("select")[0] == 0
+    assert bm.load(tmp_path / "penguins-clusters" / "model.json").k == 3
+    assert "differ by 'sex'" in html.unescape((tmp_path / "penguins-clusters" / "report.html").read_text())
+    assert run("select", "--criterion", "BIC")[0] == 0
     assert bm.load(tmp_path / "penguins-clusters" / "model.json").k == 6
+    assert run("select", "--k", "2", "--structure", "learned")[0] == 0
+    assert bm.load(tmp_path / "penguins-clusters" / "model.json").structure.direct_effects
 
 
 def test_further_analyses_reach_the_report(run, table, tmp_path):

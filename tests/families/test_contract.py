@@ -240,7 +240,7 @@ def test_errors_plots_and_the_report(selection, fit, tmp_path):
     assert {label.split(":")[0] for label in labels} == set(fit.schema.types)
 
 
-@pytest.mark.parametrize("name", ["named transforms", "common", "a toy family", "all together"])
+@pytest.mark.parametrize("name", ["named transforms", "common", "a toy family", "as the search learns"])
 def test_the_posterior_agrees_with_the_standard_errors(data, name):
     """By Gibbs where the model is conjugate, and otherwise by NUTS."""
     fit = bm.fit(data, 2, starts=6, tol=1e-9, **options_of(name))

@@ -182,7 +182,7 @@ def test_a_real_small_cluster_is_found(make):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_noise_gives_no_tiny_cluster(seed):
-    selection = bm.select(pd.DataFrame(np.random.default_rng(seed).normal(size=(100, 4))))
+    selection = bm.select(pd.DataFrame(np.random.default_rng(seed).normal(size=(100, 4))), criterion="BIC")
     assert selection.best.k == 1
     assert not selection.by("AIC3").tiny_clusters
 
@@ -236,7 +236,8 @@ def test_limits_on_the_table():
 
 
 def test_minimum_at_the_largest_k(table):
-    assert noted(bm.select(table, range(1, 3)), "BIC", "largest K tried, 2", "range is too short")
+    assert noted(bm.select(table, range(1, 3), criterion="BIC"), "BIC", "largest K tried, 2", "range is too short")
+    assert noted(bm.select(table, range(1, 3)), "largest K tried, 2")
 
 
 def test_scoring_any_batch(table, selection):
@@ -263,4 +264,4 @@ def test_scoring_a_row_that_no_cluster_allows():
 
 
 def test_minimum_at_the_smallest_k(table):
-    assert noted(bm.select(table, [3, 4]), "BIC", "smallest K tried, 3")
+    assert noted(bm.select(table, [3, 4]), "AIC3", "smallest K tried, 3")

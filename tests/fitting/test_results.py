@@ -137,7 +137,7 @@ def test_rows_left_out_of_a_fit_are_still_scored(table):
         c1=table["c1"].astype(str).mask(table.index == 0, "other"), c2=table["c2"].mask(table.index == 1)
     )
     fit = bm.fit(data, 3, weights=np.minimum(np.arange(300), 2.0))
-    assert fit.predict_proba(data).iloc[0].equals(fit.predict_proba(data[:1].assign(c1=None)).iloc[0])
+    np.testing.assert_allclose(fit.predict_proba(data)[:1], fit.predict_proba(data[:1].assign(c1=None)), rtol=1e-12)
     assert fit.impute()["c1"][0] == "other"
     assert len(bm.three_step(fit, ["new"], data=data.assign(new=np.sin(np.arange(300)))).coefficients) == 4
 

@@ -37,7 +37,7 @@ def test_the_page_in_a_browser(folder, width):
         page.goto((folder / "report.html").as_uri())
         assert page.evaluate("[window.ran, document.scripts.length]") == [None, 0]
         assert all(label in page.text_content("main") for label in HOSTILE)
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 4
+        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 5
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         assert [url for url in requests if not url.startswith("data:")] == [page.url]
         browser.close()
