@@ -29,6 +29,9 @@ MODEL_FAILS: dict[str, dict[str, Any]] = {
     **{f"one column log-normal {sigma}": {"skew": [sigma]} for sigma in (0.25, 1.0)},
     "heavy tails, t(5)": {"tails": [5]},
     "1% outliers": {"outliers": [0.01]},
+    "a factor behind all columns": {"factor": [0.25]},
+    "every fault at once": {"correlation": [0.5], "copying": [0.3], "skew": [0.5], "tails": [5], "outliers": [0.01]},
+    "one skewed, dependent cluster": {"k": [1], "correlation": [0.5], "skew": [1.0]},
 }
 
 # The bootstrap and the posterior cost about thirty times as much as the criteria, so they get these at n = 400.

@@ -14,7 +14,8 @@ def trial(number):
     separation = (0.5, 0.6, 0.7, 0.97)[number % 4]
     population = bm.study.population(rng, k=3, n_normal=2, n_categorical=2, separation=separation)
     selections = [
-        bm.select(population.schema.decode(population.draw(N, rng)[0]), KS, types=TYPES) for _ in range(FRESH)
+        bm.select(population.schema.decode(population.draw(N, rng)[0]), KS, criterion="BIC", types=TYPES)
+        for _ in range(FRESH)
     ]
     fresh = (pd.DataFrame([selection.choices for selection in selections]) == 3).mean()
     options = {"k": [3], "sizes": [], "progress": False}
