@@ -79,7 +79,8 @@ def cold():
         with tempfile.TemporaryDirectory() as folder:
             table.to_csv(file := Path(folder, "table.csv"), index=False)
             program = (
-                "import sys, pandas, bayesmix as bm; bm.keep_compiled_code(); bm.select(pandas.read_csv(sys.argv[1]))"
+                "import sys, pandas, bayesmix as bm; bm.keep_compiled_code(); "
+                "bm.select(pandas.read_csv(sys.argv[1]), criterion='BIC')"
             )
             environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(Path(folder, "cache"))}
             first, again = (
@@ -103,7 +104,7 @@ def blrt():
     table = generated(400, 2, 2, 2)
 
     def our_blrt():
-        return bm.blrt(bm.select(table, [2, 3], starts=5), progress=False).table["p_value"][2]
+        return bm.blrt(bm.select(table, [2, 3], criterion="BIC", starts=5), progress=False).table["p_value"][2]
 
     ours, p_value = peers.warm(our_blrt)
     (null, data), (alternative, _) = (peers.stepmix_model(table, k, 5) for k in (2, 3))

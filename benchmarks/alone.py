@@ -117,8 +117,8 @@ def shapes():
     """The default search over K = 1 to 8 on tables of other shapes, first call and again."""
     for settings in ((200, 3, 2, 2), (1000, 3, 0, 200), (1000, 3, 200, 0), (1000, 3, 100, 100), (10_000, 3, 10, 10)):
         table = generated(*settings, "well", missing=0.1 * (settings[2] == 100))
-        first, selection = timed(bm.select, table)
-        again = timed(bm.select, table)[0]
+        first, selection = timed(bm.select, table, criterion="BIC")
+        again = timed(bm.select, table, criterion="BIC")[0]
         yield {
             "table": table.attrs["name"],
             "first": first,
@@ -183,11 +183,11 @@ def structures():
         "three direct effects, 5% missing": (gaps, {"direct_effects": effects}),
     }
     for name, (table, options) in cases.items():
-        first, selection = timed(bm.select, table, **options)
+        first, selection = timed(bm.select, table, criterion="BIC", **options)
         yield {
             "structure": name,
             "first": first,
-            "again": timed(bm.select, table, **options)[0],
+            "again": timed(bm.select, table, criterion="BIC", **options)[0],
             "BIC's K": selection.best.k,
         }
 
@@ -195,7 +195,7 @@ def structures():
 def _long_run(n, what):
     table = generated(n, 4, *((4, 4) if what == "cross_check" else (10, 10)))
     calls = {
-        "select": lambda: bm.select(table).best.k,
+        "select": lambda: bm.select(table, criterion="BIC").best.k,
         "fit, K = 4": lambda: bm.fit(table, 4).k,
         "cross_check": lambda: bm.cross_check(bm.select(table), progress=False).k,
     }

@@ -46,7 +46,7 @@ def types_of(table):
 
 
 def bayesmix(table, ks, starts):
-    seconds, selection = warm(bm.select, table, ks, starts=starts, tol=TOL, types=types_of(table))
+    seconds, selection = warm(bm.select, table, ks, starts=starts, tol=TOL, types=types_of(table), criterion="BIC")
     return Timing(seconds, selection.table["log_likelihood"].to_numpy())
 
 
@@ -126,3 +126,15 @@ def available(*names):
         else:
             print(f"{name} is skipped: Rscript does not have it.")
     return found
+
+
+def mclust_seconds(table):
+    """Its default search, with the inner iterations capped. NaN where it fails."""
+    program = (
+        "suppressMessages(library(mclust)); rows <- read.csv(commandArgs(TRUE)); "
+        "cat(system.time(Mclust(rows, control = emControl(itmax = c(200, 10)), verbose = FALSE))[['elapsed']])"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        table.fillna(table.median()).to_csv(file := Path(folder, "table.csv"), index=False)
+        done = subprocess.run(["Rscript", "-e", program, file], capture_output=True, text=True)
+    return np.nan if done.returncode else float(done.stdout)

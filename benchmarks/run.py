@@ -18,6 +18,9 @@ CORES = {
     "layouts": 1,
     "structures": 2,
     "default": 1,
+    "learning": 1,
+    "screening": 1,
+    "learning_at_scale": 2,
     "cold": 1,
     "ground": 1,
     "blrt": 1,
@@ -40,11 +43,12 @@ def run_here(suite):
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-CORES[suite] :])
     import against_peers
     import alone
+    import learning
     import pandas as pd
 
     from bayesmix.report.markdown import markdown
 
-    function = getattr(against_peers, suite, None) or getattr(alone, suite)
+    function = next(getattr(module, suite) for module in (against_peers, alone, learning) if hasattr(module, suite))
     rows = pd.DataFrame(function())
     print(
         f"\n## {suite}, {CORES[suite]} "
