@@ -20,6 +20,7 @@ from bayesmix.model.mixture import FEW_ROWS
 from bayesmix.table.schema import Schema
 
 _TEXTBOOK = ["AIC3", "SABIC", "BIC", "ICL-BIC"]
+_MANY_ANSWERS = 5  # categorical columns, with fewer of which a trait leaves too little trace to add a cluster
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -184,6 +185,12 @@ class Selection(Displayed):
         """What to know before trusting the choice, in words."""
         choices, top = self.choices, max(self.fits)
         notes = [*self.best.notes, *dict.fromkeys(self.failures.values())]
+        categorical = sum(bool(column.levels) for column in self.schema.columns)
+        if self.criterion == AUTO and len(self) > 1 and self.best.k > 2 and categorical >= _MANY_ANSWERS:
+            notes.append(
+                "A graded trait behind many categorical answers, such as severity, looks like further clusters, and "
+                "the search cannot tell it from them. Clusters whose profiles only rise in steps may be one."
+            )
         if self._followed:
             return [*notes, *self._followed.notes]
         if len(self.fits) > 1 and (at_top := choices.index[choices == top].tolist()):

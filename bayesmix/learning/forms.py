@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesmix.families.arrays import TINY, outer
+from bayesmix.families.arrays import outer
 from bayesmix.learning import costs
 from bayesmix.model.mixture import FEW_ROWS
 
@@ -40,7 +40,7 @@ def _least_squares(scatter: np.ndarray) -> np.ndarray:
     if scatter.shape[-1] == 1:
         return np.ones(scatter.shape[:-1])
     among = scatter[..., :-1, :-1]
-    slopes = np.linalg.solve(among + (_RIDGE * among + TINY) * np.eye(among.shape[-1]), scatter[..., :-1, -1:])
+    slopes = np.linalg.solve(among + (_RIDGE * among + (among <= 0)) * np.eye(among.shape[-1]), scatter[..., :-1, -1:])
     return np.concatenate([-slopes[..., 0], np.ones((*scatter.shape[:-2], 1))], -1)
 
 

@@ -70,17 +70,17 @@ class Graph:
         return ~np.isnan(self.cells)
 
     @cached_property
-    def _linkable(self) -> np.ndarray:
+    def linkable(self) -> np.ndarray:
         return self.links.allowed.any(1) | self.links.allowed[:, : self.d].any(0)
 
     @cached_property
     def _gaps(self) -> Gaps | None:
-        return Gaps.of(~self.observed & self._linkable[:, None])
+        return Gaps.of(~self.observed & self.linkable[:, None])
 
     @cached_property
     def _counted(self) -> np.ndarray | None:
         """Which residuals enter the density, unless all do. A gap in a column that cannot be linked is left out."""
-        counted = self.observed | self._linkable[:, None]
+        counted = self.observed | self.linkable[:, None]
         return None if counted.all() else counted
 
     @cached_property

@@ -11,7 +11,6 @@ from bayesmix.learning.candidate import Candidate, on_copies
 from bayesmix.learning.space import Space
 
 _BINS = 24
-_HELD_IN_PLACE = 2  # with the rows held in their clusters, a histogram shows about half of what a shape gains
 _ALPHA = 0.01  # for all the pairs together
 
 
@@ -20,8 +19,20 @@ class Misfit(NamedTuple):
     gain: float  # in log-likelihood, if the columns at fault could have any shape in each cluster
 
 
+def _has_tail(residuals: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Kurtosis less squared skewness is 3 for a normal, and falls toward 1 with two modes (Pearson, 1916).
+
+    Two modes are two clusters, and no fault of shape.
+    """
+    square = residuals * residuals
+    second, third, fourth = (
+        (shares * power).sum(2) / (shares.sum(2) + TINY) for power in (square, square * residuals, square * square)
+    )
+    return fourth * second - third**2 > 3 * second**3
+
+
 def _shape_gains(space: Space, candidate: Candidate) -> np.ndarray:
-    """What a histogram of each column's residuals gains over the normal, beyond chance."""
+    """What a histogram of each column's residuals gains beyond chance, in the clusters where they have a tail."""
     shares, gains = on_copies(space, candidate.responsibilities * space.weights, candidate.among_copies), []
     for graph, state in zip(space.graphs, candidate.graphs, strict=True):
         # Each value is spread over its rounding interval, or ties alone would make a shape.
@@ -30,8 +41,9 @@ def _shape_gains(space: Space, candidate: Candidate) -> np.ndarray:
         cells = bins.astype(int) + _BINS * np.arange(candidate.k * graph.d).reshape(candidate.k, graph.d, 1)
         counts = np.bincount(cells.ravel(), (shares[:, None] * graph.observed).ravel(), candidate.k * graph.d * _BINS)
         counts = counts.reshape(candidate.k, graph.d, _BINS) + TINY
-        gains.append((counts * np.log(counts / counts.mean(2, keepdims=True))).sum((0, 2)))
-    return np.concatenate([[], *gains]) - candidate.k * (_BINS - 3) / 2
+        excess = (counts * np.log(counts / counts.mean(2, keepdims=True))).sum(2) - (_BINS - 3) / 2
+        gains.append((excess * _has_tail(state.residuals, shares[:, None] * graph.observed)).sum(0))
+    return np.concatenate([[], *gains])
 
 
 def _dependent_pairs(space: Space, candidate: Candidate) -> int:
@@ -47,4 +59,4 @@ def _dependent_pairs(space: Space, candidate: Candidate) -> int:
 
 def misfit(space: Space, candidate: Candidate) -> Misfit:
     net = _shape_gains(space, candidate) - costs.discovery(space.n, len(space.variables))
-    return Misfit(int((net > 0).sum()) + _dependent_pairs(space, candidate), _HELD_IN_PLACE * float(net.clip(0).sum()))
+    return Misfit(int((net > 0).sum()) + _dependent_pairs(space, candidate), float(net.clip(0).sum()))

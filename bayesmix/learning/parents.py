@@ -70,7 +70,7 @@ def choose_parents(moments: Moments, links: Links, least: np.ndarray, most_cells
     within, n, d = moments.scatter.sum(0), moments.rows.sum(), len(least)
     together, each = 1.0 * (links.owner == links.owner[:, None]), np.arange(d)
     cost, floor = costs.discovery(n, links.candidates, together.sum(0)), n * least[:, None]
-    possible, resolved = _earlier(moments, links), _COLLINEAR * within.diagonal() + 1e-9 * moments.total_squares
+    possible, resolved = _earlier(moments, links), _COLLINEAR * within.diagonal() + 1e-13 * moments.total_squares
     required = links.required | _opposed(moments, possible, cost[0])
 
     # For each child: every term's squares and its products with the child, given the terms that the child has.

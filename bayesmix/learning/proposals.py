@@ -15,6 +15,7 @@ from bayesmix.inference.em.search import ROUGH_TOL
 from bayesmix.learning import costs
 from bayesmix.learning.candidate import Candidate, begin, climb, structure_of
 from bayesmix.learning.derived import derived_columns, with_derived
+from bayesmix.learning.factors import in_place_of_links
 from bayesmix.learning.misfit import misfit
 from bayesmix.learning.rule import CLOSE, Choice, Summary, choose
 from bayesmix.learning.sample import TO_SCREEN, TO_SEARCH, learning_sample
@@ -26,6 +27,7 @@ from bayesmix.model.specification import Specification
 from bayesmix.model.structure import Structure
 
 _PLAIN_STARTS = 10
+_NONE = Structure()
 
 
 class Proposal(NamedTuple):
@@ -68,31 +70,25 @@ class Learner:
         sample = learning_sample(self.variables, self.rows, cells, self.seed)
         return Space.of(self.variables, self.stated.structure, sample)
 
-    def _departs(self, space: Space, candidate: Candidate) -> bool:
-        return departures(structure_of(space, candidate), self.stated.structure) > 0
+    def _summary(self, space: Space, candidate: Candidate, structure: Structure) -> Summary:
+        left, (gain, added) = misfit(space, candidate), in_place_of_links(space, candidate)
+        return Summary(
+            log_likelihood=candidate.score(0.0) + gain,
+            n_parameters=candidate.n_parameters + added,
+            entropy=float(entropy(candidate.responsibilities) @ space.weights),
+            faults=departures(structure, self.stated.structure) + left.faults,
+            shape_gain=left.gain,
+        )
 
-    def _proposals(self, space: Space, candidates: Mapping[int, Candidate], derived: Structure) -> Proposals:
-        proposals = {}
-        for k, candidate in sorted(candidates.items()):
-            structure, left = with_derived(structure_of(space, candidate), derived), misfit(space, candidate)
-            summary = Summary(
-                log_likelihood=candidate.score(0.0),
-                n_parameters=candidate.n_parameters,
-                entropy=float(entropy(candidate.responsibilities) @ space.weights),
-                faults=departures(structure, self.stated.structure) + left.faults,
-                shape_gain=left.gain,
-            )
-            floors = {
-                j: sd
-                for g, state in zip(space.graphs, candidate.graphs, strict=True)
-                for j, sd in g.floors(state).items()
-            }
-            proposals[k] = Proposal(structure, candidate.responsibilities, summary, floors)
-        return Proposals((space.values, space.weights), proposals, derived.common)
+    def _proposal(self, space: Space, candidate: Candidate, derived: Structure = _NONE) -> Proposal:
+        structure, floors = with_derived(structure_of(space, candidate), derived), dict[int, float]()
+        for graph, state in zip(space.graphs, candidate.graphs, strict=True):
+            floors |= graph.floors(state)
+        return Proposal(structure, candidate.responsibilities, self._summary(space, candidate, structure), floors)
 
-    def _from_fit(self, density: Density, rounds: int) -> Candidate:
+    def _from_fit(self, density: Density, rounds: int) -> Proposal:
         space = self.screening
-        return climb(space, begin(space, density.responsibilities(space.values)), rounds)
+        return self._proposal(space, climb(space, begin(space, density.responsibilities(space.values)), rounds))
 
     def holds(self, fits: Mapping[int, Density]) -> bool:
         """Whether nothing is learned at the largest K of the stated model's `fits`, and no smaller K then beats it.
@@ -100,17 +96,17 @@ class Learner:
         Surplus clusters absorb misfit, so that it may show only at a smaller K.
         """
         top, *smaller = sorted(fits, reverse=True)
-        if self._departs(self.screening, reference := self._from_fit(fits[top], 1)):
+        if departures((reference := self._from_fit(fits[top], 1)).structure, self.stated.structure):
             return False
-        return not any(self._beats(self._from_fit(fits[k], 2), reference) for k in smaller)
+        return not any(self._beats(self._from_fit(fits[k], 2), reference.summary) for k in smaller)
 
-    def _beats(self, smaller: Candidate, reference: Candidate) -> bool:
+    def _beats(self, smaller: Proposal, reference: Summary) -> bool:
         """Links can stand in for a cluster, so they must win clearly. A wrong shape need only win by BIC."""
-        space, bic = self.screening, costs.parameter(self.screening.n)
-        if smaller.score(costs.AIC3) > reference.score(costs.AIC3) + CLOSE and self._departs(space, smaller):
+        own, stated, bic = smaller.summary, self.stated.structure, costs.parameter(self.screening.n)
+        if own.score(costs.AIC3) > reference.score(costs.AIC3) + CLOSE and departures(smaller.structure, stated):
             return True
-        shape_gain, has_outliers = misfit(space, smaller).gain, smaller.noise and not space.stated.noise
-        return bool(shape_gain or has_outliers) and smaller.score(bic) + shape_gain > reference.score(bic)
+        has_wrong_shape = own.shape_gain > 0 or smaller.structure.noise != stated.noise
+        return has_wrong_shape and own.score(bic) + own.shape_gain > reference.score(bic)
 
     def _plain(self, space: Space, most: int) -> dict[int, np.ndarray]:
         """The responsibilities under independent columns, from starts that do not depend on the table's order."""
@@ -130,10 +126,11 @@ class Learner:
         plain = self._plain(space, most)
         if (derived := derived_columns(space, plain[most])).common:
             space = Space.of(self.variables, space.stated, (space.values, space.weights), derived.common)
-        return self._proposals(space, search(space, plain, self.seed, advance), derived)
+        found = search(space, plain, self.seed, advance)
+        at = {k: self._proposal(space, found[k], derived) for k in sorted(found)}
+        return Proposals((space.values, space.weights), at, derived.common)
 
     def propose_from(self, fits: Mapping[int, Density]) -> Proposals:
         """The structures nearest to the stated model's `fits`, on more rows than the full search can afford."""
-        return self._proposals(
-            self.screening, {k: self._from_fit(density, 5) for k, density in fits.items()}, Structure()
-        )
+        at = {k: self._from_fit(density, 5) for k, density in fits.items()}
+        return Proposals((self.screening.values, self.screening.weights), at, ())

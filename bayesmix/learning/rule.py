@@ -27,6 +27,9 @@ class Summary(NamedTuple):
     faults: int  # departures from the stated model that were learned, and those that are left
     shape_gain: float
 
+    def score(self, cost: float) -> float:
+        return self.log_likelihood - cost * self.n_parameters
+
 
 class Choice(NamedTuple):
     k: int
@@ -57,12 +60,11 @@ def choose(
 ) -> Choice:
     """The smallest of `ks` whose score is within the allowance of the best. `summaries` must have K = 1."""
     bic = max(costs.parameter(n), costs.AIC3)
-    by_bic = max(summaries.values(), key=lambda s: s.log_likelihood - bic * s.n_parameters)
+    by_bic = max(summaries.values(), key=lambda s: s.score(bic))
     doubt = min(by_bic.faults / many_faults, 1.0) ** 2
 
     def score(s: Summary) -> float:
-        trusting = s.shape_gain - costs.AIC3 * s.n_parameters
-        return s.log_likelihood + (1 - doubt) * trusting - doubt * (bic * s.n_parameters + s.entropy)
+        return float((1 - doubt) * (s.score(costs.AIC3) + s.shape_gain) + doubt * (s.score(bic) - s.entropy))
 
     scores = {k: score(summaries[k]) - score(summaries[1]) for k in ks}
     allowance = doubt * most_given_up * max(0.0, *scores.values())

@@ -242,3 +242,22 @@ def test_the_study_of_real_tables_scores_a_folder(tmp_path, monkeypatch):
     assert list(summary.index) == ["bayesmix", "bayesmix, BIC", "scikit-learn mixture", "k-means"]
     assert summary.loc["bayesmix", "all"] > 0.9
     assert summary.loc["bayesmix", "exact_k"] == 1
+
+
+def test_two_modes_in_one_column_are_clusters_and_not_a_shape():
+    rng = np.random.default_rng(3)
+    labels, e = np.arange(300) % 2, rng.standard_normal((2, 300))
+    assert ari(labels, bm.select(pd.DataFrame({"x": e[0] + 5 * labels, "y": e[0] + e[1]}), KS).best) > 0.95
+
+
+@pytest.mark.parametrize("columns", [12, 30])
+def test_a_factor_behind_many_columns_is_not_sliced_into_clusters(columns):
+    rng = np.random.default_rng(4)
+    labels = np.arange(600) % 2
+    table = rng.normal(size=(600, 1)) + rng.normal(size=(600, columns)) + labels[:, None] * rng.normal(0, 1.5, columns)
+    assert ari(labels, bm.select(pd.DataFrame(table)).best) > 0.95
+
+
+def test_many_answers_get_a_note_on_graded_traits(make, learned):
+    selection = bm.select(make(n_normal=0, n_categorical=6), KS)
+    assert [any("graded trait" in note for note in s.notes) for s in (selection, learned)] == [True, False]

@@ -6,12 +6,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from sklearn.decomposition import FactorAnalysis
 
 import bayesmix as bm
 from bayesmix.fitting.specifying import specify
 from bayesmix.learning import rule
 from bayesmix.learning.candidate import begin, climb, refit, structure_of
 from bayesmix.learning.completion import Gaps
+from bayesmix.learning.factors import factor_gain
 from bayesmix.learning.proposals import Learner
 from bayesmix.learning.sample import learning_sample
 
@@ -102,3 +104,11 @@ def test_many_faults_give_up_the_last_of_the_gain():
     trusted, doubted = (rule.choose(summaries(gains, faults), 500, ks) for faults in (1, 20))
     assert (trusted.k, trusted.coarser, trusted.finer) == (5, None, None)
     assert (doubted.k, doubted.coarser, doubted.finer) == (3, None, 4)
+
+
+@pytest.mark.parametrize("factors", [1, 2])
+def test_the_gain_of_factors_is_scikit_learns(factors):
+    rng = np.random.default_rng(factors)
+    x = stats.zscore(rng.normal(size=(500, 2)) @ rng.normal(0, 0.8, (2, 9)) + rng.normal(size=(500, 9)))
+    theirs = FactorAnalysis(factors, tol=1e-9, svd_method="lapack").fit(x).score(x) - stats.norm.logpdf(x).sum(1).mean()
+    assert factor_gain(np.corrcoef(x.T), factors) == pytest.approx(theirs, abs=2e-3)
