@@ -138,9 +138,8 @@ def learn(fits: Mapping[int, Fit], by_aic3: int | None, progress: bool) -> Lesso
     ) as bar:
         proposals = learner.propose(most, bar.update)
     lesson = Lesson(stated, proposals, proposals.choose(ks))
-    if (
-        densities and not lesson.departs(lesson.choice.k) and lesson.is_sampled and 1 in fits
-    ):  # the misfit shows only in more rows
+    shows_only_in_more_rows = densities and lesson.is_sampled and not lesson.departs(lesson.choice.k)
+    if shows_only_in_more_rows and 1 in fits:
         proposals = learner.propose_from({k: fit.density for k, fit in fits.items()})
         lesson = Lesson(stated, proposals, proposals.choose(ks))
     return lesson if lesson.departs(lesson.choice.k) or not densities else None

@@ -48,11 +48,15 @@ class Candidate(NamedTuple):
 
 
 def on_copies(space: Space, shares: np.ndarray, among: np.ndarray | None) -> np.ndarray:
+    """Each row's weight in each cluster, divided among its copies: by `among`, or else equally."""
     if space.copies.are_rows:
         return shares
-    return shares[:, space.copies.rows] * (
-        1 / np.bincount(space.copies.rows)[space.copies.rows] if among is None else among
-    )
+    rows = space.copies.rows
+    return shares[:, rows] * (1 / np.bincount(rows)[rows] if among is None else among)
+
+
+def _effects(space: Space, states: list[State]) -> list[tuple[int, int]]:
+    return [pair for graph, state in zip(space.graphs, states, strict=True) for pair in graph.effects(state.parents)]
 
 
 def begin(space: Space, responsibilities: np.ndarray, source: Candidate | None = None) -> Candidate:
@@ -87,9 +91,7 @@ def restructure(space: Space, last: Candidate, rival: Candidate | None = None, b
     for graph, state, other in zip(space.graphs, last.graphs, (rival or last).graphs, strict=True):
         scale = rebend(graph, state, copied, len(space.variables)) if bend else state.scale
         states.append(graph.restructure(state, scale, copied, other.parents))
-    parents = [
-        parent for graph, state in zip(space.graphs, states, strict=True) for parent, _ in graph.effects(state.parents)
-    ]
+    parents = [parent for parent, _ in _effects(space, states)]
     counts = levels.counts(shares)
     pairs = levels.choose_pairs(counts, np.isin(levels.positions, parents), space.candidates)
     is_single = ~np.isin(np.arange(len(levels.positions)), pairs)
@@ -122,9 +124,8 @@ def _e_step(
     k, levels, copies, sizes = len(shares), space.levels, space.copies, shares.sum(1) + TINY
     is_single = ~np.isin(np.arange(len(common)), pairs)
     log_levels = levels.log_probabilities(levels.counts(shares), common)
-    log_joint = (
-        np.log(sizes / sizes.sum())[:, None] + (log_levels * (is_single @ levels.membership)) @ levels.indicators
-    )
+    of_singles = log_levels * (is_single @ levels.membership)
+    log_joint = np.log(sizes / sizes.sum())[:, None] + of_singles @ levels.indicators
 
     numeric, among_copies = sum((state.log_density for state in states), np.zeros(1)), None
     if not copies.are_rows:
@@ -153,9 +154,7 @@ def _e_step(
     in_graphs = [graph.n_parameters(state) for graph, state in zip(space.graphs, states, strict=True)]
     in_levels = (levels.freedom * np.where(common, 1, k))[is_single].sum()
     count = k - 1 + sum(in_graphs) + in_levels + sum(family.n_parameters(k) for family in families) + (noise > 0)
-    links = len(pairs) + sum(
-        len(graph.effects(state.parents)) for graph, state in zip(space.graphs, states, strict=True)
-    )
+    links = len(pairs) + len(_effects(space, states))
     tiny = (responsibilities @ space.weights < _LEAST_ROWS).sum() if k > 1 and space.flat is not None else 0
     surcharge = links * costs.naming(space.candidates) + tiny * count / k * costs.parameter(space.n)
     log_likelihood = float(np.nan_to_num(fitted @ space.weights, nan=-np.inf))
@@ -176,9 +175,9 @@ def structure_of(space: Space, candidate: Candidate) -> Structure:
     """What was stated and what was learned, by name."""
     stated, names = space.stated, [variable.name for variable in space.variables]
     paired = space.levels.positions[np.reshape(candidate.pairs, (-1, 2)).astype(int)].tolist()
-    effects, transforms, forms = [*paired], dict[Hashable, str | float](), dict[Hashable, int]()
+    effects = [(names[a], names[b]) for a, b in sorted([*map(tuple, paired), *_effects(space, candidate.graphs)])]
+    transforms, forms = dict[Hashable, str | float](), dict[Hashable, int]()
     for graph, state in zip(space.graphs, candidate.graphs, strict=True):
-        effects += graph.effects(state.parents)
         for variable, bend, form in zip(graph.variables, state.scale.bends, state.forms, strict=True):
             transforms |= {variable.name: round(float(bend), 3)} if bend else {}
             forms[variable.name] = form
@@ -190,9 +189,7 @@ def structure_of(space: Space, candidate: Candidate) -> Structure:
     )
     return replace(
         stated,
-        direct_effects=tuple(
-            dict.fromkeys([*stated.direct_effects, *((names[a], names[b]) for a, b in sorted(map(tuple, effects)))])
-        ),
+        direct_effects=tuple(dict.fromkeys([*stated.direct_effects, *effects])),
         transforms=transforms | dict(stated.transforms),
         noise=bool(candidate.noise),
         common=stated.common if len(common) == len(names) else common,

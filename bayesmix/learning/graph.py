@@ -16,12 +16,13 @@ from bayesmix.learning.forms import Form, Local
 from bayesmix.learning.parents import Links, Moments, choose_parents
 from bayesmix.model.bends import INSIDE
 
-_GRID = (0.0, -6.0, -3.0, 2.0, 4.0, 6.0, 9.0)
+_GRID = (0.0, -6.0, -3.0, 2.0, 4.0, 6.0, 9.0)  # bends to try; a long right tail is the commoner
 _MOST_CELLS = 64  # in the joint table of the categorical parents, over which a row with gaps is summed
 _FINEST = 0.03
 """The least sd that counts, relative to a column's. Beyond it lie identities, such as a ratio of two other columns."""
 
 _COARSEST = 0.3  # the most that it may be of the sd within the clusters
+_NORMAL_IQR = 1.35
 
 
 class Scale(NamedTuple):
@@ -96,7 +97,7 @@ class Graph:
     def _finest(self) -> np.ndarray:
         """Every bend keeps the quartiles in place."""
         quartiles = np.nanquantile(np.where(self.observed, self.unbent.terms[: self.d], np.nan), [0.25, 0.75], 1)
-        return (_FINEST * (quartiles[1] - quartiles[0]) / 1.35) ** 2
+        return (_FINEST * (quartiles[1] - quartiles[0]) / _NORMAL_IQR) ** 2
 
     @cached_property
     def _transforms(self) -> Transforms:
@@ -116,10 +117,8 @@ class Graph:
     def scaled(self, bends: np.ndarray) -> Scale:
         transforms = replace(self._transforms, bend=bends)
         known = np.where(self.observed.T, self.cells.T, transforms.start)
-        plain, jacobians = (
-            replace(self.units, transforms=None),
-            np.asarray(transforms.log_slope(known)).T * self.observed,
-        )
+        plain = replace(self.units, transforms=None)
+        jacobians = np.asarray(transforms.log_slope(known)).T * self.observed
         x = plain.standardise(transforms.forward(known).T)[1] * self.observed
         constant = np.asarray(plain.constant(self.cells)) + jacobians.sum(0)
         return Scale(bends, replace(plain, transforms=transforms), np.vstack([x, self.contrasts]), jacobians, constant)
@@ -160,9 +159,8 @@ class Graph:
         """The least variances that count. Clusters that lie far apart must not hide the detail within them."""
         alone = self._alone(scale, shares)
         within = alone.scatter.sum(0)[:, 0, 0] / alone.rows.sum(0)
-        return np.maximum(
-            scale.units.least_variance(alone.means[..., 0]), np.minimum(self._finest, _COARSEST**2 * within)
-        )
+        of_ties = scale.units.least_variance(alone.means[..., 0])
+        return np.maximum(of_ties, np.minimum(self._finest, _COARSEST**2 * within))
 
     def start(self, scale: Scale, shares: np.ndarray) -> State:
         """Independent columns in these clusters."""
@@ -182,9 +180,8 @@ class Graph:
         """A step of EM that chooses the parents and forms again, on a new scale. The `rival` parents stay if better."""
         terms = scale.terms[None]
         if self._gaps:
-            terms = np.where(
-                np.pad(self.observed, [(0, len(self.contrasts)), (0, 0)], constant_values=True), terms, state.terms
-            )
+            is_known = np.pad(self.observed, [(0, len(self.contrasts)), (0, 0)], constant_values=True)
+            terms = np.where(is_known, terms, state.terms)
         moments = self.moments(state._replace(terms=terms), shares)
         least = self.least(scale, shares)
         chosen, options = choose_parents(moments, self.links, least.max(0), _MOST_CELLS), []
@@ -216,9 +213,8 @@ class Graph:
         log_density, uncertainty = np.tile(scale.constant, (k, 1)), None
         if gaps := self._gaps:
             pulled = weights[..., : self.d].mT / variance[:, None]
-            means, uncertainty, volume = gaps.complete(
-                pulled @ weights[..., : self.d], pulled @ residuals[..., gaps.rows]
-            )
+            precision, pull = pulled @ weights[..., : self.d], pulled @ residuals[..., gaps.rows]
+            means, uncertainty, volume = gaps.complete(precision, pull)
             terms = terms.repeat(k, 0)
             terms[:, : self.d, gaps.rows] += means
             residuals[..., gaps.rows] += weights[..., : self.d] @ means
@@ -246,7 +242,5 @@ class Graph:
 
     def effects(self, parents: np.ndarray) -> list[tuple[int, int]]:
         """Each parent and child, by position in the table."""
-        children, terms = np.nonzero(parents)
-        return list(
-            dict.fromkeys(zip(self.links.owner[terms].tolist(), self.links.owner[children].tolist(), strict=True))
-        )
+        child, parent = self.links.owner[np.array(np.nonzero(parents))].tolist()
+        return list(dict.fromkeys(zip(parent, child, strict=True)))

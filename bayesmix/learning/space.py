@@ -189,6 +189,7 @@ def _graph(
         for own, c in zip(indicators, contrasts, strict=True)
     ]
     allowed = np.hstack([(observed @ observed.T >= FEW_ROWS) & linkable, *seen]) & linkable[:, None]
+    allowed[[variable.name in stated.varying_slopes for variable in numeric], len(numeric) :] = False
     effects = set(stated.direct_effects)
     required = np.reshape(
         [(parent.name, child.name) in effects for child, parent in product(numeric, terms)], allowed.shape
@@ -219,6 +220,8 @@ def _allowed_forms(variable: Variable, stated: Structure) -> list[bool]:
     name, children = variable.name, [child for _, child in stated.direct_effects]
     if name in stated.common:
         return [form == Form.COMMON for form in Form]
+    if name in stated.varying_slopes:
+        return [form == Form.OWN_SLOPES for form in Form]
     if stated.variance == "equal" or name in stated.equal_variances:
         return [form == Form.EQUAL_VARIANCE for form in Form]
     # A hurdle's gate has its own form, and a stated effect is the same in every cluster.

@@ -135,6 +135,7 @@ def test_frequencies_are_repeated_rows():
 
 STATED = {
     "a link turned round": {"direct_effects": [("y", "x"), ("kind", "idle")]},
+    "slopes that vary": {"structure": bm.Structure(direct_effects=(("x", "y"),), varying_slopes=("y",))},
     "a group": {"correlated": [["x", "y"]]},
     "transforms": {"transforms": {"income": "log", "idle": "asinh"}},
     "a transform to estimate": {"transforms": {"income": "learned"}},
@@ -152,7 +153,7 @@ def test_what_is_stated_is_kept(name):
     selection = bm.select(table, range(1, 4), starts=4, **STATED[name])
     best, stated = selection.best, selection[2]
     assert best.structure != stated.structure
-    for keyword in ("correlated", "direct_effects", "common"):
+    for keyword in ("correlated", "direct_effects", "common", "varying_slopes"):
         assert set(getattr(stated.structure, keyword)) <= set(getattr(best.structure, keyword))
     assert stated.structure.transforms.items() <= best.structure.transforms.items()
     assert (best.structure.variance, best.settings, best.n) == (stated.structure.variance, stated.settings, stated.n)
