@@ -146,7 +146,7 @@ def _random_layout(rng):
 
 
 def layouts():
-    """500 random mixes of columns in one process, by maximum likelihood and then 120 by MAP, which compiles for each layout."""
+    """500 random mixes of columns in one process, and then 120 by MAP, which compiles for each layout."""
     rng, events = np.random.default_rng(161803), []
     jax.monitoring.register_event_duration_secs_listener(lambda event, *_, **__: events.append(event))
     for prior, ends in ((None, (3, 13, 100, 300, 500)), (bm.Prior(), (60, 90, 120))):
