@@ -124,7 +124,9 @@ class CrossTable(ExponentialFamily):
         self, parameters: Parameters, values: Values, clusters: np.ndarray, rng: np.random.Generator
     ) -> Values:
         given = self._given(parameters, values)
-        return self.codes[:, choose(given[clusters % len(given), :, np.arange(len(clusters))], rng)]
+        own, rows = clusters % len(given), np.arange(len(clusters))
+        cells = choose(given[own, :, rows], rng)
+        return self.codes[:, cells]
 
     def guess_missing(self, parameters: Parameters, values: Values, responsibilities: ByClusterAndRow) -> Values:
         return self.most_probable(self._given(parameters, values), responsibilities)

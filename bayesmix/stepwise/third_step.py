@@ -40,7 +40,9 @@ class Relation(ABC):
     def shares(self, beta: np.ndarray, errors: np.ndarray) -> np.ndarray:
         if self.method == "bch":
             return np.linalg.inv(errors).T[:, self.assigned]
-        return softmax(self.log_joint(beta) + np.log(np.maximum(errors[:, self.assigned], TINY)), 0)[0]
+        of_assigned = np.maximum(errors[:, self.assigned], TINY)
+        log_joint = self.log_joint(beta) + np.log(of_assigned)
+        return softmax(log_joint, 0)[0]
 
     def equations(self, beta: np.ndarray, errors: np.ndarray) -> np.ndarray:
         return self.terms(beta, self.shares(beta, errors)).reshape(len(self.weights), -1)
