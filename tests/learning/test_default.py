@@ -255,7 +255,8 @@ def test_two_modes_in_one_column_are_clusters_and_not_a_shape():
 def test_a_factor_behind_many_columns_is_not_sliced_into_clusters(columns):
     rng = np.random.default_rng(4)
     labels = np.arange(600) % 2
-    table = rng.normal(size=(600, 1)) + rng.normal(size=(600, columns)) + labels[:, None] * rng.normal(0, 1.5, columns)
+    shift = np.resize([1.5, -1.5], columns)  # across the factor, and over 5 sd in all
+    table = rng.normal(size=(600, 1)) + rng.normal(size=(600, columns)) + labels[:, None] * shift
     assert ari(labels, bm.select(pd.DataFrame(table)).best) > 0.95
 
 
