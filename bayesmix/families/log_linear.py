@@ -108,7 +108,9 @@ class LogLinear(CrossTable):
             inside = inside & (self._total(factor, counts) > LEAST_COUNT)[:, margin.argmax(1)]
             designs.append(np.kron(np.ones((k, 1)) if factor.shared else np.eye(k), margin).reshape(*counts.shape, -1))
         design = side_by_side([np.zeros((k, 1, 0)), *designs]) * inside[..., None]
-        design -= inside[..., None] * design.sum(1, keepdims=True) / np.maximum(inside.sum(1), 1)[:, None, None]
+        cells = np.maximum(inside.sum(1), 1)
+        centres = design.sum(1, keepdims=True) / cells[:, None, None]
+        design -= inside[..., None] * centres
         triangle, pivots = qr(design[inside], mode="r", pivoting=True)
         chosen = np.isin(np.arange(design.shape[-1]), pivots[: (np.abs(triangle.diagonal()) > 1e-8).sum()])
         masks = np.split(chosen, np.cumsum([own.shape[-1] for own in designs]))

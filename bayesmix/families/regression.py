@@ -334,7 +334,9 @@ class Regression(ExponentialFamily):
     def rows_behind_variances(self, statistics: Statistics) -> Array:
         """Each slope of a cluster's own uses up a row."""
         children, slopes = np.unique(self.children[len(self.children) - self.n_varying :], return_counts=True)
-        left = np.maximum(statistics[..., children] - slopes, np.minimum(statistics[..., children], 1))
+        rows = np.asarray(statistics)[..., children]
+        at_least = np.minimum(rows, 1)
+        left = np.maximum(rows - slopes, at_least)
         return side_by_side([left, *(f.rows_behind_variances(statistics[..., at]) for f, _, at in self._each_block())])
 
     def on_floor(self, parameters: Parameters, statistics: Statistics) -> Array:

@@ -126,7 +126,8 @@ class Transforms:
     @property
     def most_bend(self) -> Array:
         """The logarithm's pole stays a gap between values away from them, or it could heap density on the last."""
-        return np.minimum(np.log1p((self.end - self.start) / self.resolution), MOST_BEND)
+        gaps = (self.end - self.start) / self.resolution
+        return np.minimum(np.log1p(gaps), MOST_BEND)
 
     def _by_kind(self, x: Array, unchanged: Array, formula: str, learned: Callable[[Array], Array]) -> Array:
         xp, result = namespace(x, self.kind, self.bend), unchanged
@@ -141,7 +142,8 @@ class Transforms:
     def forward(self, x: Array) -> Array:
         def learned(x: Array) -> Array:
             origin, stretch = self._placement()
-            return self.lower_quartile + stretch * (self._curve(x)[0] - origin)
+            height = self._curve(x)[0] - origin
+            return self.lower_quartile + stretch * height
 
         return self._by_kind(x, x, "forward", learned)
 

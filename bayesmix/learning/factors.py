@@ -34,7 +34,8 @@ def in_place_of_links(space: Space, candidate: Candidate) -> tuple[float, int]:
     for graph, state in zip(space.graphs, candidate.graphs, strict=True):
         columns, moments = np.flatnonzero(graph.linkable), graph.moments(state, shares)
         d, n, within = len(columns), moments.rows.sum(), moments.scatter.sum(0)[np.ix_(columns, columns)]
-        squares = np.maximum(within.diagonal(), moments.rows @ state.least[:, columns])
+        least = moments.rows @ state.least[:, columns]
+        squares = np.maximum(within.diagonal(), least)
         correlations = np.where(np.eye(d), 1.0, within / np.sqrt(np.outer(squares, squares)))
         of_links = n / 2 * np.log(squares / (moments.rows @ state.variance[:, columns])).clip(0).sum()
         of_links -= len(graph.effects(state.parents)) * costs.naming(space.candidates)

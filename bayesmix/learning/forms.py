@@ -62,7 +62,8 @@ def _in_form(form: Form, local: Local, least: np.ndarray) -> Estimates:
     variance = np.maximum(squares.sum(0) / total, least.max(0))
     if form >= Form.OWN_VARIANCE:
         # A few rows can always be found that lie close together, so a tiny cluster gains nothing by being tight.
-        variance = np.maximum(squares / rows, np.where(rows < FEW_ROWS, variance, least))
+        floor = np.where(rows < FEW_ROWS, variance, least)
+        variance = np.maximum(squares / rows, floor)
     return Estimates(weights, (weights * means).sum(-1), variance, squares)
 
 

@@ -96,7 +96,8 @@ class Graph:
     @cached_property
     def _finest(self) -> np.ndarray:
         """Every bend keeps the quartiles in place."""
-        quartiles = np.nanquantile(np.where(self.observed, self.unbent.terms[: self.d], np.nan), [0.25, 0.75], 1)
+        x = np.where(self.observed, self.unbent.terms[: self.d], np.nan)
+        quartiles = np.nanquantile(x, [0.25, 0.75], 1)
         return (_FINEST * (quartiles[1] - quartiles[0]) / _NORMAL_IQR) ** 2
 
     @cached_property
@@ -160,7 +161,8 @@ class Graph:
         alone = self._alone(scale, shares)
         within = alone.scatter.sum(0)[:, 0, 0] / alone.rows.sum(0)
         of_ties = scale.units.least_variance(alone.means[..., 0])
-        return np.maximum(of_ties, np.minimum(self._finest, _COARSEST**2 * within))
+        of_identities = np.minimum(self._finest, _COARSEST**2 * within)
+        return np.maximum(of_ties, of_identities)
 
     def start(self, scale: Scale, shares: np.ndarray) -> State:
         """Independent columns in these clusters."""

@@ -44,7 +44,9 @@ def _earlier(moments: Moments, links: Links) -> np.ndarray:
     spread = np.sqrt(moments.scatter.sum(0).diagonal()[:d] + 1e-300)
     likeness = np.abs(moments.scatter.sum(0)[:d, :d] / np.outer(spread, spread)).sum(0)
     rank = np.argsort(np.lexsort([-likeness.round(9), within.round(9), links.depth]))
-    return links.allowed & np.pad(rank < rank[:, None], [(0, 0), (0, len(links.owner) - d)], constant_values=True)
+    is_earlier = np.ones_like(links.allowed)
+    is_earlier[:, :d] = rank < rank[:, None]
+    return links.allowed & is_earlier
 
 
 def _opposed(moments: Moments, possible: np.ndarray, cost: float) -> np.ndarray:

@@ -28,7 +28,8 @@ def information(probabilities: np.ndarray, design: np.ndarray, weights: np.ndarr
 def reach(directions: np.ndarray, design: np.ndarray) -> np.ndarray:
     """The most that a unit step along each direction (a column) changes any row's log-odds."""
     by_term = directions.T.reshape(-1, len(design))
-    most = [np.abs(by_term @ design[:, start : start + _ROWS]).max(1) for start in range(0, design.shape[1], _ROWS)]
+    pieces = (design[:, start : start + _ROWS] for start in range(0, design.shape[1], _ROWS))
+    most = [np.abs(by_term @ piece).max(1) for piece in pieces]
     return np.max(most, 0).reshape(directions.shape[1], -1).max(1)
 
 

@@ -196,7 +196,13 @@ def relate_numeric_outcome(step: Assignment, reading: Reading, method: str, leve
     relation = step.relation(NumericOutcome, ((y - y.mean()) / y.std()) ** np.array([[1], [2]]), known, method)
     beta, settled = relation.solve(step.errors)
     found = step.estimate(relation, known, beta).map(lambda beta: beta[: step.fit.k])
-    moments = found.map(lambda beta: y.std() * np.array([beta[:, 1], np.sqrt(beta[:, 2] - beta[:, 1] ** 2)]))
+
+    def mean_and_sd(beta: np.ndarray) -> np.ndarray:
+        mean, mean_square = beta[:, 1], beta[:, 2]
+        sd = np.sqrt(mean_square - mean**2)
+        return y.std() * np.array([mean, sd])
+
+    moments = found.map(mean_and_sd)
     index = _index(column=[name], parameter=["mean", "sd"], cluster=step.fit.clusters)
     shown = Estimate(moments.value + np.array([[y.mean()], [0]]), moments.covariance)
 

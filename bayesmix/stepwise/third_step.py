@@ -91,4 +91,5 @@ class CategoricalOutcome(Outcome):
     """One-hot features."""
 
     def log_joint(self, beta: np.ndarray) -> np.ndarray:
-        return np.log(np.maximum(beta[:, :1] * (beta[:, 1:] @ self.features), TINY))
+        joint = beta[:, :1] * (beta[:, 1:] @ self.features)
+        return np.log(np.maximum(joint, TINY))

@@ -65,7 +65,8 @@ class Distortion:
         values = values.copy()
         if self.copying:
             first, second = categorical[:2]
-            values[second] = np.where(rng.random(values.shape[1]) < self.copying, values[first], values[second])
+            is_copied = rng.random(values.shape[1]) < self.copying
+            values[second, is_copied] = values[first, is_copied]
         if self.missing:
             values[rng.random(values.shape) < self.missing] = np.nan
         return values

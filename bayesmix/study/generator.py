@@ -77,7 +77,8 @@ def _correlated(rng: np.random.Generator, k: int, columns: np.ndarray, pooled: b
     d, (_, independent) = len(columns), _normal(rng, k, columns, pooled)
     inverse_sd = np.sqrt(independent(0.0)["precision"])
     loadings = rng.uniform(-0.8, 0.8, inverse_sd.shape)
-    correlation = np.where(np.eye(d), 1.0, loadings[:, None] * loadings[..., None])
+    products = loadings[:, None] * loadings[..., None]
+    correlation = np.where(np.eye(d), 1.0, products)
     precision = np.linalg.inv(correlation) * inverse_sd[:, None] * inverse_sd[..., None]
     family = Correlated(columns, _units(d), pooled)
     return family, lambda distance: independent(distance) | {"precision": precision}

@@ -133,7 +133,8 @@ def _gain(slots: _Slots, natural: Natural, gradient: Array, objective: Array, ex
 
 def extrapolate(plain: Array, last: Array, age: Array) -> Array:
     """The statistics with Nesterov's momentum, which may take none of them across zero or near it."""
-    point = plain + (age / (age + 1))[..., None, None] * (plain - last)
+    momentum, step = age / (age + 1), plain - last
+    point = plain + momentum[..., None, None] * step
     return namespace(point).where(point * plain <= _LEAST_SHRINK * plain**2, _LEAST_SHRINK * plain, point)
 
 
