@@ -30,14 +30,16 @@ type _Variables = list[Variable]
 
 
 def _measured(variable: Variable, column: np.ndarray, weights: np.ndarray, noise: bool) -> Variable:
-    observed = ~np.isnan(column)
-    cells = column[observed]
-    constants = FAMILIES[variable.type].measure(variable, cells, weights[observed])
+    order = np.flatnonzero(~np.isnan(column))
+    if not variable.levels:
+        order = order[np.argsort(column[order])]  # each measure sorts the cells, which is then quick
+    cells, weights = column[order], weights[order]
+    constants = FAMILIES[variable.type].measure(variable, cells, weights)
     elsewhere = cells != constants.get("spike", np.nan)
     if noise:
         constants |= Noise.measure(cells[elsewhere])
     if variable.bend is not None or (noise and variable.transform == LEARNED):
-        constants |= Transforms.without_strays(cells[elsewhere], weights[observed][elsewhere])
+        constants |= Transforms.without_strays(cells[elsewhere], weights[elsewhere])
     return replace(variable, constants={name: float(value) for name, value in constants.items()})
 
 
