@@ -25,7 +25,7 @@ def scores(table, labels):
     selection = bm.select(table, KS, progress=False)
     fits = dict.fromkeys(CONSTANTS, selection.best)
     if lesson := selection.lesson:
-        summaries, n = {k: at.summary for k, at in lesson.proposals.at.items()}, lesson.proposals.sample[1].sum()
+        summaries, n = lesson.proposals.summaries, lesson.proposals.sample[1].sum()
         ks = {pair: choose(summaries, n, KS, *pair).k for pair in CONSTANTS}
         at_k = {k: lesson.fit(k) if lesson.departs(k) else selection.by("AIC3") for k in set(ks.values())}
         fits = {pair: at_k[k] for pair, k in ks.items()}

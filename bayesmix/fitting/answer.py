@@ -8,6 +8,7 @@ import pandas as pd
 from bayesmix.errors import listing
 from bayesmix.fitting.description import Link, between_clusters, links
 from bayesmix.fitting.result import Fit
+from bayesmix.learning.rivals import Recount
 from bayesmix.learning.rule import Choice
 from bayesmix.model.density import NOISE, most_probable
 from bayesmix.model.structure import Structure, all_of
@@ -79,6 +80,16 @@ def what_was_learned(fit: Fit, stated: Structure) -> list[str]:
     if clauses:
         sentences.append(f"{(sentence := _joined(clauses))[0].upper()}{sentence[1:]}.")
     return sentences
+
+
+def of_rival(recount: Recount | None, k: int) -> list[str]:
+    """What the count allows for that the fit's structure does not hold."""
+    if not recount:
+        return []
+    within = "a cluster" if k > 1 else "it"
+    if recount.rival.is_trait:
+        return [f"The count allows for a graded trait behind the columns within {within}."]
+    return [f"The count allows for long tails within {within} in {_some(recount.tails(k))}."]
 
 
 def of_criteria(counts: pd.Series, k: int) -> list[str]:

@@ -9,9 +9,10 @@ import numpy as np
 
 from bayesmix.errors import LIMITS, DataError, check_limit, check_whole
 from bayesmix.families.prior import Prior
+from bayesmix.families.transforms import LEARNED
 from bayesmix.fitting.assembly import assemble, tiny_penalty, totals
 from bayesmix.fitting.criteria import AUTO, criterion_named
-from bayesmix.fitting.learned import LEARNED, learn
+from bayesmix.fitting.learned import learn, overturn
 from bayesmix.fitting.result import Fit
 from bayesmix.fitting.selection import Selection
 from bayesmix.fitting.settings import Settings, checked
@@ -124,16 +125,21 @@ def select(
     )
     (stated,) = complete([fit_each_k(table, specification, ks, settings, criterion)])
     if learns_all:
-        return stated.with_fits_of(learn(stated.fits, None, progress))
-    return automatic(stated, progress) if criterion == AUTO else stated
+        return stated.with_fits_of(learn(stated.fits, progress))
+    return _screened(stated, progress) if criterion == AUTO else stated
+
+
+def _screened(selection: Selection, progress: bool) -> Selection:
+    """With one K there is nothing to choose, or to learn."""
+    lesson = overturn(selection.fits, selection.by("AIC3").k, progress) if len(selection) > 1 else None
+    return replace(selection, criterion=AUTO, lesson=lesson)
 
 
 def automatic(selection: Selection, progress: bool = False) -> Selection:
-    """A selection as `criterion="auto"` would have made it. With one K there is nothing to choose, or to learn."""
-    if selection.lesson or len(selection) == 1:
-        return selection
-    lesson = learn(selection.fits, selection.by("AIC3").k, progress)
-    return replace(selection, criterion=AUTO, lesson=lesson)
+    """A selection as `criterion="auto"` would have made it."""
+    if selection.criterion == AUTO or selection.lesson:
+        return replace(selection, criterion=AUTO)
+    return _screened(selection, progress)
 
 
 def with_one_structure(selection: Selection) -> Selection:

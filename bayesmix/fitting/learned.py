@@ -18,14 +18,12 @@ from bayesmix.inference.em.optima import refit
 from bayesmix.inference.em.queue import complete
 from bayesmix.inference.em.search import ROUGH_TOL, Optimum
 from bayesmix.learning.candidate import noise_share
-from bayesmix.learning.proposals import Learner, Proposal, Proposals, departures
+from bayesmix.learning.proposals import Learner, Proposal, Proposals
 from bayesmix.learning.rule import Choice
 from bayesmix.model.density import Density
 from bayesmix.model.specification import Specification
 from bayesmix.model.structure import all_of
 from bayesmix.progress import progress_bar
-
-LEARNED = "learned"
 
 _QUIET_SECONDS = 2
 
@@ -57,8 +55,8 @@ class Lesson(Frozen):
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("k")
 
     def departs(self, k: int) -> bool:
-        """Whether the structure at `k` has dependence, a transform or noise that the stated model lacks."""
-        return departures(self.proposals.at[k].structure, self.stated.structure) > 0
+        """Whether dependence, a transform or noise was learned at `k`, or a rival model fits better than any."""
+        return bool(self.proposals.recount or self.proposals.at[k].structure.departures_from(self.stated.structure))
 
     @property
     def is_sampled(self) -> bool:
@@ -124,22 +122,34 @@ class Lesson(Frozen):
         return fits[k]
 
 
-def learn(fits: Mapping[int, Fit], by_aic3: int | None, progress: bool) -> Lesson | None:
-    """What the search makes of the stated model's fits. Given AIC3's choice, it is None if that model holds."""
-    ks, stated = list(fits), next(iter(fits.values()))
-    rows = stated.rows().distinct
-    learner = Learner(stated.specification, rows, stated.settings.seed)
-    densities = {k: fit.density for k, fit in fits.items() if k <= (by_aic3 or 0)}
-    if densities and learner.holds(densities):
-        return None
-    most = min(max(ks) + (len(ks) == 1), len(rows[1]))  # a single K needs a larger one to merge from
+def _learner(fits: Mapping[int, Fit]) -> Learner:
+    stated = next(iter(fits.values()))
+    return Learner(stated.specification, stated.rows().distinct, stated.settings.seed)
+
+
+def _lesson(fits: Mapping[int, Fit], proposals: Proposals) -> Lesson:
+    return Lesson(next(iter(fits.values())), proposals, proposals.choose(list(fits)))
+
+
+def _searched(learner: Learner, fits: Mapping[int, Fit], progress: bool) -> Lesson:
+    most = min(max(fits) + (len(fits) == 1), len(learner.rows[1]))  # a single K needs a larger one to merge from
     with progress_bar(
         progress, total=2 * most - 1, desc="Learning the structure", delay=_QUIET_SECONDS, leave=False
     ) as bar:
-        proposals = learner.propose(most, bar.update)
-    lesson = Lesson(stated, proposals, proposals.choose(ks))
-    shows_only_in_more_rows = densities and lesson.is_sampled and not lesson.departs(lesson.choice.k)
-    if shows_only_in_more_rows and 1 in fits:
-        proposals = learner.propose_from({k: fit.density for k, fit in fits.items()})
-        lesson = Lesson(stated, proposals, proposals.choose(ks))
-    return lesson if lesson.departs(lesson.choice.k) or not densities else None
+        return _lesson(fits, learner.propose(most, bar.update))
+
+
+def learn(fits: Mapping[int, Fit], progress: bool) -> Lesson:
+    """What the search makes of the stated model's fits."""
+    return _searched(_learner(fits), fits, progress)
+
+
+def overturn(fits: Mapping[int, Fit], by_aic3: int, progress: bool) -> Lesson | None:
+    """As `learn`, or None if the stated model holds."""
+    learner = _learner(fits)
+    if learner.holds({k: fit.density for k, fit in fits.items() if k <= by_aic3}):
+        return None
+    lesson = _searched(learner, fits, progress)
+    if lesson.is_sampled and not lesson.departs(lesson.choice.k) and 1 in fits:  # the fault shows only in more rows
+        lesson = _lesson(fits, learner.propose_from({k: fit.density for k, fit in fits.items()}))
+    return lesson if lesson.departs(lesson.choice.k) else None

@@ -20,7 +20,6 @@ from bayesmix.model.mixture import FEW_ROWS
 from bayesmix.table.schema import Schema
 
 _TEXTBOOK = ["AIC3", "SABIC", "BIC", "ICL-BIC"]
-_MANY_ANSWERS = 5  # categorical columns, with fewer of which a trait leaves too little trace to add a cluster
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -133,8 +132,7 @@ class Selection(Displayed):
             return self
         return self.with_fits_of(self.lesson) if self.lesson else None
 
-    def with_fits_of(self, lesson: Lesson | None) -> "Selection":
-        assert lesson
+    def with_fits_of(self, lesson: Lesson) -> "Selection":
         fits = {k: lesson.best if k == lesson.best.k else lesson.fit(k) for k in self.fits}
         penalties = {k: tiny_penalty(fit) for k, fit in fits.items()}
         return Selection(fits, self.criterion, self.failures, penalties, lesson, is_learned=True)
@@ -169,6 +167,7 @@ class Selection(Displayed):
             return [
                 answer.headline(best),
                 *found,
+                *answer.of_rival(self.lesson.proposals.recount, best.k),
                 *ignoring,
                 *answer.of_columns(best),
                 *answer.of_neighbours(self.lesson.choice),
@@ -185,12 +184,6 @@ class Selection(Displayed):
         """What to know before trusting the choice, in words."""
         choices, top = self.choices, max(self.fits)
         notes = [*self.best.notes, *dict.fromkeys(self.failures.values())]
-        categorical = sum(bool(column.levels) for column in self.schema.columns)
-        if self.criterion == AUTO and len(self) > 1 and self.best.k > 2 and categorical >= _MANY_ANSWERS:
-            notes.append(
-                "A graded trait behind many categorical answers, such as severity, looks like further clusters, and "
-                "the search cannot tell it from them. Clusters whose profiles only rise in steps may be one."
-            )
         if self._followed:
             return [*notes, *self._followed.notes]
         if len(self.fits) > 1 and (at_top := choices.index[choices == top].tolist()):

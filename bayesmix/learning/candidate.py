@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesmix.families.arrays import TINY, Parameters, softmax
-from bayesmix.families.base import EStep, Family
+from bayesmix.families.arrays import TINY, softmax
 from bayesmix.learning import costs
 from bayesmix.learning.bends import rebend
+from bayesmix.learning.blocks import Block, Step
 from bayesmix.learning.forms import Form
 from bayesmix.learning.graph import Scale, State
 from bayesmix.learning.space import Space
@@ -26,7 +26,7 @@ class Candidate(NamedTuple):
     graphs: list[State]
     common: np.ndarray  # of the `Levels`
     pairs: list[tuple[int, int]]
-    families: dict[Family, tuple[Parameters, EStep]]  # the fixed ones, and those of the pairs
+    blocks: dict[Block, Step]  # those of the space, and the pairs
     noise: float
     responsibilities: np.ndarray  # (clusters, rows), less the noise's
     among_copies: np.ndarray | None  # (clusters, copies): the probability of each, given its row and the cluster
@@ -81,7 +81,7 @@ def refit(space: Space, last: Candidate) -> Candidate:
     shares = last.responsibilities * space.weights
     copied = on_copies(space, shares, last.among_copies)
     states = [graph.refit(state, copied) for graph, state in zip(space.graphs, last.graphs, strict=True)]
-    return _e_step(space, shares, states, last.common, last.pairs, last.families, last.noise, False)
+    return _e_step(space, shares, states, last.common, last.pairs, last.blocks, last.noise, False)
 
 
 def restructure(space: Space, last: Candidate, rival: Candidate | None = None, bend: bool = True) -> Candidate:
@@ -97,7 +97,7 @@ def restructure(space: Space, last: Candidate, rival: Candidate | None = None, b
     is_single = ~np.isin(np.arange(len(levels.positions)), pairs)
     is_categorical = np.array([space.variables[position].levels > 0 for position in levels.positions], bool)
     common = levels.stated_common | (levels.choose_common(counts) & is_single & is_categorical)
-    return _e_step(space, shares, states, common, pairs, last.families, last.noise, True)
+    return _e_step(space, shares, states, common, pairs, last.blocks, last.noise, True)
 
 
 def climb(space: Space, best: Candidate, rounds: int) -> Candidate:
@@ -116,7 +116,7 @@ def _e_step(
     states: list[State],
     common: np.ndarray,
     pairs: list[tuple[int, int]],
-    previous: dict[Family, tuple[Parameters, EStep]],
+    previous: dict[Block, Step],
     noise: float,
     choose_noise: bool,
 ) -> Candidate:
@@ -134,13 +134,8 @@ def _e_step(
         among_copies = np.exp(of_copies - numeric[:, copies.rows])
     log_joint += numeric
 
-    families = {}
-    for family in (*space.fixed, *map(space.pair, pairs)):
-        last, (_, summed) = previous.get(family, ({}, (None, None)))
-        statistics = summed(shares) if summed else shares @ family.features(space.values).T
-        parameters = family.m_step(statistics, last, None, np.ones(k, bool))
-        families[family] = parameters, (step := family.e_step(parameters, space.values))
-        log_joint += step[0]
+    blocks = {block: block.step(shares, previous.get(block)) for block in (*space.blocks, *map(space.pair, pairs))}
+    log_joint += sum(step.log_density for step in blocks.values())
 
     responsibilities, fitted = softmax(log_joint, 0)
     if choose_noise and space.flat is not None:
@@ -153,13 +148,13 @@ def _e_step(
 
     in_graphs = [graph.n_parameters(state) for graph, state in zip(space.graphs, states, strict=True)]
     in_levels = (levels.freedom * np.where(common, 1, k))[is_single].sum()
-    count = k - 1 + sum(in_graphs) + in_levels + sum(family.n_parameters(k) for family in families) + (noise > 0)
+    count = k - 1 + sum(in_graphs) + in_levels + sum(block.n_parameters(k) for block in blocks) + (noise > 0)
     links = len(pairs) + len(_effects(space, states))
     tiny = (responsibilities @ space.weights < _LEAST_ROWS).sum() if k > 1 and space.flat is not None else 0
     surcharge = links * costs.naming(space.candidates) + tiny * count / k * costs.parameter(space.n)
     log_likelihood = float(np.nan_to_num(fitted @ space.weights, nan=-np.inf))
     return Candidate(
-        states, common, pairs, families, noise, responsibilities, among_copies, log_likelihood, int(count), surcharge
+        states, common, pairs, blocks, noise, responsibilities, among_copies, log_likelihood, int(count), surcharge
     )
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -61,6 +61,7 @@ class Graph:
     allowed_forms: np.ndarray
     may_bend: np.ndarray
     must_bend: np.ndarray
+    given: np.ndarray  # columns that are only parents here, since a block has their density
 
     @property
     def d(self) -> int:
@@ -81,7 +82,7 @@ class Graph:
     @cached_property
     def _counted(self) -> np.ndarray | None:
         """Which residuals enter the density, unless all do. A gap in a column that cannot be linked is left out."""
-        counted = self.observed | self.linkable[:, None]
+        counted = np.where(self.observed, ~self.given[:, None], self.linkable[:, None])
         return None if counted.all() else counted
 
     @cached_property
@@ -114,6 +115,13 @@ class Graph:
         scales = [self.scaled(np.clip(bend, -self.most_bend, self.most_bend)) for bend in _GRID]
         bends, _, terms, jacobians, _ = map(np.array, zip(*scales, strict=True))
         return bends, terms[:, : self.d], jacobians
+
+    def conditioned_on(self, given: np.ndarray) -> Self:
+        """The graph of the other columns, given these."""
+        links = self.links._replace(
+            allowed=self.links.allowed & ~given[:, None], depth=np.where(given, -1, self.links.depth)
+        )
+        return replace(self, links=links, may_bend=self.may_bend & ~given, given=given)
 
     def scaled(self, bends: np.ndarray) -> Scale:
         transforms = replace(self._transforms, bend=bends)
@@ -231,7 +239,7 @@ class Graph:
 
     def n_parameters(self, state: State) -> int:
         counts = forms.n_parameters(len(state.variance), state.parents.sum(1))
-        return int(counts[state.forms, np.arange(self.d)].sum() + np.count_nonzero(state.scale.bends))
+        return int(counts[state.forms, np.arange(self.d)] @ ~self.given + np.count_nonzero(state.scale.bends))
 
     def is_fixed(self, state: State) -> np.ndarray:
         """Which columns have next to nothing left in some cluster, given their numeric parents."""

@@ -16,7 +16,15 @@ _ALPHA = 0.01  # for all the pairs together
 
 class Misfit(NamedTuple):
     faults: int
+    tailed: np.ndarray  # which of the graphs' columns
     gain: float  # in log-likelihood, if the columns at fault could have any shape in each cluster
+
+
+def _shape(residuals: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The squared skewness and the kurtosis along the last axis."""
+    square, rows = residuals * residuals, shares.sum(-1) + TINY
+    second, third, fourth = ((shares * power).sum(-1) / rows for power in (square, square * residuals, square * square))
+    return third**2 / (second**3 + TINY), fourth / (second**2 + TINY)
 
 
 def _has_tail(residuals: np.ndarray, shares: np.ndarray) -> np.ndarray:
@@ -24,11 +32,20 @@ def _has_tail(residuals: np.ndarray, shares: np.ndarray) -> np.ndarray:
 
     Two modes are two clusters, and no fault of shape.
     """
-    square = residuals * residuals
-    second, third, fourth = (
-        (shares * power).sum(2) / (shares.sum(2) + TINY) for power in (square, square * residuals, square * square)
-    )
-    return fourth * second - third**2 > 3 * second**3
+    squared_skewness, kurtosis = _shape(residuals, shares)
+    return kurtosis - squared_skewness > 3
+
+
+def long_tailed(space: Space, candidate: Candidate) -> np.ndarray:
+    """The graphs' columns whose kurtosis is significantly too high, once the noise is given back to the clusters."""
+    responsibilities = candidate.responsibilities + TINY**2
+    shares = on_copies(space, responsibilities / responsibilities.sum(0) * space.weights, candidate.among_copies)
+    found = [np.zeros(0, bool)]
+    for graph, state in zip(space.graphs, candidate.graphs, strict=True):
+        standardised, own = state.residuals / np.sqrt(state.variance)[..., None], shares[:, None] * graph.observed
+        _, kurtosis = _shape(np.hstack([*standardised]), np.hstack([*own]))
+        found.append(ndtr((3 - kurtosis) * np.sqrt(own.sum((0, 2)) / 24)) < _ALPHA)
+    return np.concatenate(found)
 
 
 def _shape_gains(space: Space, candidate: Candidate) -> np.ndarray:
@@ -42,7 +59,7 @@ def _shape_gains(space: Space, candidate: Candidate) -> np.ndarray:
         counts = np.bincount(cells.ravel(), (shares[:, None] * graph.observed).ravel(), candidate.k * graph.d * _BINS)
         counts = counts.reshape(candidate.k, graph.d, _BINS) + TINY
         excess = (counts * np.log(counts / counts.mean(2, keepdims=True))).sum(2) - (_BINS - 3) / 2
-        gains.append((excess * _has_tail(state.residuals, shares[:, None] * graph.observed)).sum(0))
+        gains.append((excess * _has_tail(state.residuals, shares[:, None] * graph.observed)).sum(0) * ~graph.given)
     return np.concatenate([[], *gains])
 
 
@@ -59,4 +76,4 @@ def _dependent_pairs(space: Space, candidate: Candidate) -> int:
 
 def misfit(space: Space, candidate: Candidate) -> Misfit:
     net = _shape_gains(space, candidate) - costs.discovery(space.n, len(space.variables))
-    return Misfit(int((net > 0).sum()) + _dependent_pairs(space, candidate), float(net.clip(0).sum()))
+    return Misfit(int((net > 0).sum()) + _dependent_pairs(space, candidate), net > 0, float(net.clip(0).sum()))

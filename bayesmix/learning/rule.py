@@ -30,6 +30,21 @@ class Summary(NamedTuple):
     def score(self, cost: float) -> float:
         return self.log_likelihood - cost * self.n_parameters
 
+    def at_doubt(self, doubt: float, n: float) -> float:
+        """The score, which goes from AIC3's at no doubt to ICL-BIC's at full doubt."""
+        trusting, doubting = self.score(costs.AIC3) + self.shape_gain, self.score(_bic(n)) - self.entropy
+        return float((1 - doubt) * trusting + doubt * doubting)
+
+
+def _bic(n: float) -> float:
+    return max(costs.parameter(n), costs.AIC3)
+
+
+def doubt_of(summaries: Mapping[int, Summary], n: float, many_faults: float = _MANY_FAULTS) -> float:
+    """From 0 for a model that is trusted to 1, by the faults at the K that BIC prefers."""
+    by_bic = max(summaries.values(), key=lambda summary: summary.score(_bic(n)))
+    return min(by_bic.faults / many_faults, 1.0) ** 3
+
 
 class Choice(NamedTuple):
     k: int
@@ -59,14 +74,8 @@ def choose(
     most_given_up: float = _MOST_GIVEN_UP,
 ) -> Choice:
     """The smallest of `ks` whose score is within the allowance of the best. `summaries` must have K = 1."""
-    bic = max(costs.parameter(n), costs.AIC3)
-    by_bic = max(summaries.values(), key=lambda s: s.score(bic))
-    doubt = min(by_bic.faults / many_faults, 1.0) ** 2
-
-    def score(s: Summary) -> float:
-        return float((1 - doubt) * (s.score(costs.AIC3) + s.shape_gain) + doubt * (s.score(bic) - s.entropy))
-
-    scores = {k: score(summaries[k]) - score(summaries[1]) for k in ks}
+    doubt = doubt_of(summaries, n, many_faults)
+    scores = {k: summaries[k].at_doubt(doubt, n) - summaries[1].at_doubt(doubt, n) for k in ks}
     allowance = doubt * most_given_up * max(0.0, *scores.values())
     chosen = min(k for k in ks if scores[k] >= np.max([*scores.values()]) - allowance)
     return Choice(chosen, doubt, scores, allowance)

@@ -60,35 +60,49 @@ def _merges(space: Space, larger: Candidate) -> Iterator[Start]:
     closeness = overlap[first, second] / np.sqrt(overlap[first, first] * overlap[second, second] + TINY)
     means = shares @ _points(space, larger).T / sizes[:, None]
     added = ((means[first] - means[second]) ** 2).sum(1) / (1 / sizes[first] + 1 / sizes[second])
-    for pair in dict.fromkeys([closeness.argmax(), *np.argsort(added, kind="stable")[:_MERGES]]):
+    nearest = np.argsort(added, kind="stable")[: _MERGES if means.size else 0]
+    for pair in dict.fromkeys([closeness.argmax(), *nearest]):
         both = [first[pair], second[pair]]
         yield np.vstack([np.delete(old, both, 0), old[both].sum(0)]), larger
+
+
+def _race(space: Space, starts: list[Start], holder: Candidate | None = None) -> Candidate:
+    """The best that some starts at one K reach, or the `holder` if that is better."""
+    cost = costs.parameter(space.n)
+
+    def score(candidate: Candidate) -> float:
+        return candidate.score(cost)
+
+    begun = sorted((begin(space, *start) for start in starts), key=score, reverse=True)
+    leader = max((climb(space, start, 1) for start in begun[:_FINALISTS]), key=score)
+    if holder and score(leader) <= score(holder) - _WITHIN_REACH:
+        return holder
+    leader = climb(space, leader, _MOST_ROUNDS * (2 if leader.k == 1 else 1))
+    return max(holder or leader, leader, key=score)
 
 
 def search(
     space: Space, plain: Mapping[int, np.ndarray], seed: int, advance: Callable[[], object]
 ) -> dict[int, Candidate]:
     """Each K from 1 starts from its `plain` responsibilities and by splits, and on the way back by merges."""
-    rng, cost = np.random.default_rng(seed), costs.parameter(space.n)
-    best: dict[int, Candidate] = {}
-
-    def score(candidate: Candidate) -> float:
-        return candidate.score(cost)
-
-    def race(k: int, starts: list[Start]) -> None:
-        begun = sorted((begin(space, *start) for start in starts), key=score, reverse=True)
-        leader = max((climb(space, start, 1) for start in begun[:_FINALISTS]), key=score)
-        if k not in best or score(leader) > score(best[k]) - _WITHIN_REACH:
-            leader = climb(space, leader, _MOST_ROUNDS * (2 if k == 1 else 1))
-            best[k] = max(best.get(k, leader), leader, key=score)
-        advance()
-
-    race(1, [(plain[1], None)])
+    rng, best = np.random.default_rng(seed), {1: _race(space, [(plain[1], None)])}
+    advance()
     for k in range(2, max(plain) + 1):
         smaller = best[k - 1]
         is_bent = any(scale.bends.any() for scale in smaller.scales)
         starts: list[Start] = [(plain[k], smaller), *([(plain[k], None)] if is_bent else [])]
-        race(k, [*starts, *_splits(space, smaller, rng)])
+        best[k] = _race(space, [*starts, *_splits(space, smaller, rng)])
+        advance()
     for k in range(max(plain) - 1, 0, -1):
-        race(k, list(_merges(space, best[k + 1])))
+        best[k] = _race(space, list(_merges(space, best[k + 1])), best[k])
+        advance()
+    return best
+
+
+def descend(space: Space, clusters: Mapping[int, list[np.ndarray]]) -> dict[int, Candidate]:
+    """A shorter search, from the largest K down. Each starts from some known `clusters`, and by merges."""
+    best: dict[int, Candidate] = {}
+    for k in sorted(clusters, reverse=True):
+        merges = _merges(space, best[k + 1]) if k + 1 in best else []
+        best[k] = _race(space, [*((own, None) for own in clusters[k]), *merges])
     return best

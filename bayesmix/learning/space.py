@@ -10,8 +10,9 @@ from typing import Self
 import numpy as np
 
 from bayesmix.families.arrays import Rows
-from bayesmix.families.base import Family, Variable, positions
+from bayesmix.families.base import Variable, positions
 from bayesmix.families.transforms import LEARNED
+from bayesmix.learning.blocks import Block, OfFamily
 from bayesmix.learning.forms import Form
 from bayesmix.learning.graph import Graph
 from bayesmix.learning.levels import Levels
@@ -44,7 +45,7 @@ class Copies:
 
 @dataclass(frozen=True, eq=False)
 class Space:
-    """Every column is in a graph or among the levels, or else keeps the family that the user's model gives it."""
+    """Every column is in a graph or among the levels, or else in a block, such as its family in the user's model."""
 
     variables: tuple[Variable, ...]
     stated: Structure
@@ -53,9 +54,9 @@ class Space:
     graphs: list[Graph]
     levels: Levels
     copies: Copies
-    fixed: tuple[Family, ...]
+    blocks: tuple[Block, ...]
     flat: np.ndarray | None  # the noise's log-density, unless there can be none
-    _pairs: dict[tuple[int, int], Family] = field(default_factory=dict)
+    _pairs: dict[tuple[int, int], Block] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -71,13 +72,13 @@ class Space:
         parents = _possible_parents(discrete if any(v.type == "normal" for v in numeric) else [], stated, values)
         copies, completed = _copies(parents, levels, values)
         graphs = [
-            _graph(block, parents if number == 0 else [], stated, completed, len(variables))
-            for number, block in enumerate(_blocks(numeric, stated, values))
+            _graph(alike, parents if number == 0 else [], stated, completed, len(variables))
+            for number, alike in enumerate(_parts(numeric, stated, values))
         ]
-        fixed = _families([v for v in variables if v.name in kept], stated)
+        blocks = _families([v for v in variables if v.name in kept], stated, values)
         has_noise = stated.noise or any(not variable.levels for variable in variables)
         flat = np.asarray(Noise.of(searched).log_density(values)) if has_noise else None
-        return cls(variables, stated, values, weights, graphs, levels, copies, fixed, flat)
+        return cls(variables, stated, values, weights, graphs, levels, copies, blocks, flat)
 
     @property
     def n(self) -> float:
@@ -88,17 +89,26 @@ class Space:
         """The pairs of columns."""
         return len(self.variables) * (len(self.variables) - 1) // 2
 
-    def pair(self, pair: tuple[int, int]) -> Family:
-        """The family of two of the `levels` columns with a direct effect."""
+    def with_only(self, block: Block) -> Self:
+        """With one block in place of the graphs and the levels."""
+        levels = _levels([], self.stated, self.values, self.weights)
+        copies, _ = _copies([], levels, self.values)
+        return replace(self, graphs=[], levels=levels, copies=copies, blocks=(*self.blocks, block))
+
+    def pair(self, pair: tuple[int, int]) -> Block:
+        """Two of the `levels` columns with a direct effect."""
         if pair not in self._pairs:
             a, b = (self.variables[self.levels.positions[member]] for member in pair)
-            (self._pairs[pair],) = _families([a, b], replace(self.stated, direct_effects=((a.name, b.name),)))
+            (self._pairs[pair],) = _families(
+                [a, b], replace(self.stated, direct_effects=((a.name, b.name),)), self.values
+            )
         return self._pairs[pair]
 
 
-def _families(variables: list[Variable], stated: Structure) -> tuple[Family, ...]:
+def _families(variables: list[Variable], stated: Structure, values: np.ndarray) -> tuple[Block, ...]:
     structure = replace(stated.among({variable.name for variable in variables}), noise=False)
-    return Specification(tuple(variables), structure, Proportions(np.zeros(0, int))).mixture.families
+    mixture = Specification(tuple(variables), structure, Proportions(np.zeros(0, int))).mixture
+    return tuple(OfFamily(family, values) for family in mixture.families)
 
 
 def _keep_their_family(variables: tuple[Variable, ...], stated: Structure) -> set[Hashable]:
@@ -154,7 +164,7 @@ def _copies(parents: list[Variable], levels: Levels, values: np.ndarray) -> tupl
     return Copies(rows, np.unique(rows, return_index=True)[1], 1.0 * filled), completed
 
 
-def _blocks(numeric: list[Variable], stated: Structure, values: np.ndarray) -> Iterator[list[Variable]]:
+def _parts(numeric: list[Variable], stated: Structure, values: np.ndarray) -> Iterator[list[Variable]]:
     """A wide table's numeric columns in several graphs: those alike together, and stated links in the first."""
     if len(numeric) <= _WIDEST:
         yield from [numeric] if numeric else []
@@ -212,6 +222,7 @@ def _graph(
         links=links,
         allowed_forms=np.array([_allowed_forms(variable, stated) for variable in numeric]).T,
         may_bend=np.array([variable.transform == LEARNED and variable.bend is None for variable in numeric]),
+        given=np.zeros(len(numeric), bool),
         must_bend=np.array([variable.name in stated.transforms for variable in numeric]),
     )
 

@@ -54,6 +54,14 @@ class Structure(Frozen):
             varying_slopes=tuple(name for name in self.varying_slopes if name in names),
         )
 
+    def departures_from(self, stated: "Structure") -> int:
+        """The links, transforms and noise that were added. Equal variances and common columns overturn nothing."""
+        links, transforms = (
+            len(self.direct_effects) - len(stated.direct_effects),
+            len(self.transforms) - len(stated.transforms),
+        )
+        return links + transforms + (self.noise != stated.noise)
+
     @property
     def components(self) -> list[set[Hashable]]:
         """The sets of columns that groups and direct effects tie together."""

@@ -258,8 +258,3 @@ def test_a_factor_behind_many_columns_is_not_sliced_into_clusters(columns):
     shift = np.resize([1.5, -1.5], columns)  # across the factor, and over 5 sd in all
     table = rng.normal(size=(600, 1)) + rng.normal(size=(600, columns)) + labels[:, None] * shift
     assert ari(labels, bm.select(pd.DataFrame(table)).best) > 0.95
-
-
-def test_many_answers_get_a_note_on_graded_traits(make, learned):
-    selection = bm.select(make(n_normal=0, n_categorical=6), KS)
-    assert [any("graded trait" in note for note in s.notes) for s in (selection, learned)] == [True, False]
