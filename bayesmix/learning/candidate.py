@@ -30,6 +30,7 @@ class Candidate(NamedTuple):
     noise: float
     responsibilities: np.ndarray  # (clusters, rows), less the noise's
     among_copies: np.ndarray | None  # (clusters, copies): the probability of each, given its row and the cluster
+    fitted: np.ndarray  # each row's log-likelihood
     log_likelihood: float
     n_parameters: int
     surcharge: float  # for having been picked from many, and for tiny clusters
@@ -154,7 +155,17 @@ def _e_step(
     surcharge = links * costs.naming(space.candidates) + tiny * count / k * costs.parameter(space.n)
     log_likelihood = float(np.nan_to_num(fitted @ space.weights, nan=-np.inf))
     return Candidate(
-        states, common, pairs, blocks, noise, responsibilities, among_copies, log_likelihood, int(count), surcharge
+        states,
+        common,
+        pairs,
+        blocks,
+        noise,
+        responsibilities,
+        among_copies,
+        fitted,
+        log_likelihood,
+        int(count),
+        surcharge,
     )
 
 

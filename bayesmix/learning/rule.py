@@ -6,7 +6,7 @@ of the gain.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -26,6 +26,12 @@ class Summary(NamedTuple):
     entropy: float
     faults: int  # departures from the stated model that were learned, and those that are left
     shape_gain: float
+    by_row: np.ndarray  # (2, rows): the terms of the log-likelihood and of the entropy
+
+    def reweighted(self, change: np.ndarray) -> Self:
+        """With each row's weight changed by so much, and the estimates held."""
+        in_likelihood, in_entropy = self.by_row @ change
+        return self._replace(log_likelihood=self.log_likelihood + in_likelihood, entropy=self.entropy + in_entropy)
 
     def score(self, cost: float) -> float:
         return self.log_likelihood - cost * self.n_parameters

@@ -87,7 +87,10 @@ def test_a_sample_follows_the_weights(make):
 
 
 def summaries(gains, faults):
-    return {k: rule.Summary(total, 10 * k, 0.0, faults, 0.0) for k, total in enumerate(np.cumsum([0, *gains]), 1)}
+    return {
+        k: rule.Summary(total, 10 * k, 0.0, faults, 0.0, np.zeros((2, 0)))
+        for k, total in enumerate(np.cumsum([0, *gains]), 1)
+    }
 
 
 @given(st.lists(st.floats(0, 300), min_size=1, max_size=9))
