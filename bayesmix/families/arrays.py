@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from operator import add
-from typing import Annotated, Any, dataclass_transform
+from typing import Annotated, Any, Protocol, dataclass_transform
 
 import jax
 import numpy as np
@@ -121,7 +121,16 @@ def entropy(responsibilities: np.ndarray) -> np.ndarray:
     return -(responsibilities * np.log(np.maximum(responsibilities, 1e-300))).sum(0)
 
 
-def choose(probabilities: Array, rng: np.random.Generator) -> np.ndarray:
+class Random(Protocol):
+    """NumPy's generator, or what stands in for it in a kernel."""
+
+    def random(self, size: tuple[int, ...], /) -> Array: ...
+
+    def standard_normal(self, size: tuple[int, ...], /) -> Array: ...
+
+
+def choose(probabilities: Array, rng: Random) -> np.ndarray:
     """Draw an index along the last axis."""
     uniform = rng.random(probabilities.shape[:-1])
-    return (np.cumsum(probabilities, -1)[..., :-1] < uniform[..., None]).sum(-1)
+    below = namespace(probabilities).cumsum(probabilities, -1)[..., :-1]
+    return (below < uniform[..., None]).sum(-1)

@@ -69,10 +69,10 @@ def gather(variables: Sequence[Variable], name: str, default: float | None = Non
 
 
 class Variates(NamedTuple):
-    """A family's random numbers for one sweep: the gammas it asked for, and normals shaped as its statistics."""
+    """A family's random numbers for one sweep: the gammas and the normals that it asked for."""
 
     gammas: Parameters
-    normals: Statistics
+    normals: Array  # (..., clusters, n_normals)
 
 
 @pytree
@@ -172,10 +172,11 @@ class Family(Part):
     def simulate(self, parameters: Parameters, clusters: np.ndarray, rng: np.random.Generator) -> Values:
         """Draw these columns for rows in the given clusters."""
 
-    def draw_missing(
-        self, parameters: Parameters, values: Values, clusters: np.ndarray, rng: np.random.Generator
-    ) -> Values:
-        """As `simulate`, given the rows' observed cells. Only the missing cells of the result are used."""
+    def draw_missing(self, parameters: Parameters, values: Values, clusters: np.ndarray, rng: Any) -> Values:
+        """As `simulate`, given the rows' observed cells. Only the missing cells of the result are used.
+
+        A conjugate family that can have partial rows must do this in a kernel too, where `rng` is only a `Random`.
+        """
         return self.simulate(parameters, clusters, rng)
 
     @abstractmethod
@@ -233,7 +234,12 @@ class ExponentialFamily(Family):
 
 @pytree
 class ConjugateFamily(ExponentialFamily):
-    """Its posterior given the statistics has a closed form, of which `m_step` is the mode."""
+    """Given the statistics and some of its parameters, the others have a posterior in closed form."""
+
+    @property
+    def n_normals(self) -> int:
+        """The standard normal variates that `draw` needs for each cluster."""
+        return self.width
 
     @abstractmethod
     def gamma_shapes(self, statistics: Statistics, prior: Prior, active: Active) -> Parameters:
@@ -247,7 +253,10 @@ class ConjugateFamily(ExponentialFamily):
 
     @abstractmethod
     def log_evidence(self, statistics: Statistics, previous: Parameters, prior: Prior) -> Array:
-        """The log-probability of allocated rows given the hyperparameters, without `constant`. JAX only."""
+        """The log-probability of allocated rows, without `constant`. JAX only.
+
+        It is given those of the `previous` parameters that `draw` reads, and the others are integrated out.
+        """
 
 
 def has_part_of(cells: Values) -> ByRow:

@@ -26,6 +26,11 @@ from bayesmix.families.entries import PROBABILITY, Entry
 from bayesmix.families.prior import Prior
 
 
+def log_beta(concentration: Array) -> Array:
+    """The logarithm of a Dirichlet distribution's normaliser, in JAX."""
+    return log_gamma_integral(concentration).sum(-1) - log_gamma_integral(concentration.sum(-1))
+
+
 @pytree
 class Categorical(ConjugateFamily):
     """One-hot features of columns that have the same number of levels, with a Dirichlet prior."""
@@ -73,9 +78,6 @@ class Categorical(ConjugateFamily):
         return {"probabilities": normalise(variates.gammas["probabilities"])}
 
     def log_evidence(self, statistics: Statistics, previous: Parameters, prior: Prior) -> Array:
-        def log_beta(concentration: Array) -> Array:
-            return log_gamma_integral(concentration).sum(-1) - log_gamma_integral(concentration.sum(-1))
-
         before = prior.levels * np.ones(self.levels)
         return (log_beta(before + self.counts(statistics)) - log_beta(before)).sum((-2, -1))
 

@@ -1,5 +1,7 @@
 """Columns that do not depend on the cluster: any family, with one set of parameters for all of them."""
 
+from typing import overload
+
 import numpy as np
 
 from bayesmix.families.arrays import (
@@ -11,6 +13,7 @@ from bayesmix.families.arrays import (
     Natural,
     Parameters,
     Profile,
+    Random,
     Statistics,
     Values,
     namespace,
@@ -76,10 +79,8 @@ class Common(Family):
     def simulate(self, parameters: Parameters, clusters: np.ndarray, rng: np.random.Generator) -> Values:
         return self.inner.simulate(parameters, np.zeros_like(clusters), rng)
 
-    def draw_missing(
-        self, parameters: Parameters, values: Values, clusters: np.ndarray, rng: np.random.Generator
-    ) -> Values:
-        return self.inner.draw_missing(parameters, values, np.zeros_like(clusters), rng)
+    def draw_missing(self, parameters: Parameters, values: Values, clusters: np.ndarray, rng: Random) -> Values:
+        return self.inner.draw_missing(parameters, values, 0 * clusters, rng)
 
     def guess_missing(self, parameters: Parameters, values: Values, responsibilities: ByClusterAndRow) -> Values:
         return self.inner.guess_missing(parameters, values, np.ones_like(responsibilities[:1]))
@@ -115,6 +116,10 @@ class CommonExponential(Common, ExponentialFamily):
 class CommonConjugate(CommonExponential, ConjugateFamily):
     inner: ConjugateFamily
 
+    @property
+    def n_normals(self) -> int:
+        return self.inner.n_normals
+
     def gamma_shapes(self, statistics: Statistics, prior: Prior, active: Active) -> Parameters:
         return self.inner.gamma_shapes(_pooled(statistics), prior, _one(active))
 
@@ -128,6 +133,10 @@ class CommonConjugate(CommonExponential, ConjugateFamily):
         return self.inner.log_evidence(_pooled(statistics), previous, prior)
 
 
+@overload
+def in_common(family: ConjugateFamily) -> CommonConjugate: ...
+@overload
+def in_common(family: Family) -> Common: ...
 def in_common(family: Family) -> Common:
     """The family without a cluster effect, in the same tier."""
     if isinstance(family, ConjugateFamily):

@@ -15,6 +15,7 @@ from bayesmix.families.arrays import (
     Natural,
     Parameters,
     Profile,
+    Random,
     Statistics,
     Values,
     log_gamma_integral,
@@ -214,9 +215,7 @@ class Correlated(Normal):
         x = parameters["location"][clusters] + draw_normal(parameters["precision"], clusters, rng)
         return self.units.restore(x).T
 
-    def draw_missing(
-        self, parameters: Parameters, values: Values, clusters: np.ndarray, rng: np.random.Generator
-    ) -> Values:
+    def draw_missing(self, parameters: Parameters, values: Values, clusters: np.ndarray, rng: Random) -> Values:
         return self._completion(parameters, values).draw(self.units, clusters, rng)[1]
 
     def guess_missing(self, parameters: Parameters, values: Values, responsibilities: ByClusterAndRow) -> Values:

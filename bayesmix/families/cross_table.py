@@ -16,6 +16,7 @@ from bayesmix.families.arrays import (
     Natural,
     Parameters,
     Profile,
+    Random,
     Statistics,
     Values,
     choose,
@@ -57,6 +58,10 @@ class CrossTable(ExponentialFamily):
     def codes(self) -> np.ndarray:
         """Each column's level in each cell, as (columns, cells)."""
         return np.indices(self.levels).reshape(len(self.levels), self.n_cells)
+
+    def levels_in(self, cells: Array) -> Values:
+        """Each column's level in some cells."""
+        return namespace(cells).asarray(self.codes)[:, cells]
 
     def margin(self, members: Sequence[int]) -> np.ndarray:
         """What adds the cells up to the table of some of the columns, as (cells, that table's cells)."""
@@ -118,15 +123,12 @@ class CrossTable(ExponentialFamily):
         return cells
 
     def simulate(self, parameters: Parameters, clusters: np.ndarray, rng: np.random.Generator) -> Values:
-        return self.codes[:, self.draw_cells(parameters, clusters, rng)]
+        return self.levels_in(self.draw_cells(parameters, clusters, rng))
 
-    def draw_missing(
-        self, parameters: Parameters, values: Values, clusters: np.ndarray, rng: np.random.Generator
-    ) -> Values:
+    def draw_missing(self, parameters: Parameters, values: Values, clusters: np.ndarray, rng: Random) -> Values:
         given = self._given(parameters, values)
         own, rows = clusters % len(given), np.arange(len(clusters))
-        cells = choose(given[own, :, rows], rng)
-        return self.codes[:, cells]
+        return self.levels_in(choose(given[own, :, rows], rng))
 
     def guess_missing(self, parameters: Parameters, values: Values, responsibilities: ByClusterAndRow) -> Values:
         return self.most_probable(self._given(parameters, values), responsibilities)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from bayesmix.families.arrays import Array, ByClusterAndRow, Values, add_up, choose, namespace, softmax
+from bayesmix.families.arrays import Array, ByClusterAndRow, Random, Values, add_up, choose, namespace, softmax
 from bayesmix.families.units import Units
 
 
@@ -63,13 +63,15 @@ class Completion(NamedTuple):
         by_cell = self.means.transpose(1, 0, 3, 2), variances, self.cells.swapaxes(0, 1)[..., None]
         return np.einsum("krj,kr->jr", units.moments(*by_cell)[0], responsibilities)
 
-    def draw(self, units: Units, clusters: np.ndarray, rng: np.random.Generator) -> tuple[Array, Values]:
+    def draw(self, units: Units, clusters: np.ndarray, rng: Random) -> tuple[Array, Values]:
         """Each row's cell, and its columns in the user's units."""
         rows, clusters = np.arange(len(clusters)), clusters % len(self.cells)
         cells = choose(self.cells[clusters, :, rows], rng)
         covariance = self.covariance[clusters % len(self.covariance), :, :, rows]
         is_observed = covariance.diagonal(0, 1, 2) == 0
-        roots = np.linalg.cholesky(covariance + is_observed[..., None] * np.eye(covariance.shape[-1]))
+        roots = namespace(covariance).linalg.cholesky(
+            covariance + is_observed[..., None] * np.eye(covariance.shape[-1])
+        )
         steps = (roots @ rng.standard_normal((*is_observed.shape, 1)))[..., 0]
         return cells, units.restore(self.means[clusters, cells, :, rows] + steps * ~is_observed).T
 

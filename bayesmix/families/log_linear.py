@@ -21,7 +21,8 @@ from bayesmix.families.arrays import (
     side_by_side,
     static,
 )
-from bayesmix.families.base import LEAST_COUNT, LEAST_ROWS, Site
+from bayesmix.families.base import LEAST_COUNT, LEAST_ROWS, ConjugateFamily, Site, Variates
+from bayesmix.families.categorical import log_beta
 from bayesmix.families.cross_table import CrossTable
 from bayesmix.families.entries import Entry, Quantity
 from bayesmix.families.prior import Prior
@@ -40,7 +41,7 @@ class Factor(NamedTuple):
 
 
 @pytree
-class LogLinear(CrossTable):
+class LogLinear(CrossTable, ConjugateFamily):
     """A cell's probability is in proportion to the product of its factors, each with a Dirichlet prior.
 
     The factors overlap in their margins, so they are not identified one by one. The cells' probabilities are.
@@ -69,9 +70,21 @@ class LogLinear(CrossTable):
                     copies[term] = max(copies.get(term, 1), 1 if shared else k)
         return sum(count * prod(self.levels[member] - 1 for member in term) for term, count in copies.items())
 
+    @property
+    def _tied(self) -> dict[str, Factor]:
+        """The effects, and the factors that share a column with one. Each of the others is a margin by itself."""
+        linked = {member for factor in self.factors if factor.is_effect for member in factor.members}
+        return {name: factor for name, factor in self.named.items() if linked & {*factor.members}}
+
+    def _product(self, tables: Parameters, factors: dict[str, Factor]) -> Array:
+        by_cell = (tables[name][..., self.margin(factor.members).argmax(1)] for name, factor in factors.items())
+        return prod(by_cell, start=np.ones((1, self.n_cells)))
+
+    def _concentration(self, factor: Factor, prior: Prior) -> Array:
+        return prior.levels * np.ones(self.margin(factor.members).shape[1])
+
     def probabilities(self, parameters: Parameters) -> Array:
-        tables = (parameters[name][..., self.margin(f.members).argmax(1)] for name, f in self.named.items())
-        product = prod(tables, start=np.ones((1, self.n_cells)))
+        product = self._product(parameters, self.named)
         return product / product.sum(-1, keepdims=True)
 
     def _total(self, factor: Factor, counts: Array) -> Array:
@@ -81,21 +94,57 @@ class LogLinear(CrossTable):
 
     def m_step(self, statistics: Statistics, previous: Parameters, prior: Prior | None, active: Active) -> Parameters:
         """Iterative proportional fitting (Deming and Stephan, 1940), with the prior's counts added to both sides."""
-        xp, counts, extra = namespace(statistics), self.counts(statistics), prior.levels - 1 if prior else 0.0
+        xp, counts = namespace(statistics), self.counts(statistics)
+        extra = {name: self._concentration(f, prior) - 1 if prior else np.zeros(1) for name, f in self.named.items()}
         rows = counts.sum(-1, keepdims=True) + TINY
-        observed = {name: self._total(factor, counts) + extra + TINY for name, factor in self.named.items()}
+        observed = {name: self._total(factor, counts) + extra[name] + TINY for name, factor in self.named.items()}
         tables = {name: previous.get(name, normalise(xp.ones_like(total))) for name, total in observed.items()}
         for name, factor in [*self.named.items()] * _CYCLES:
             fitted = self._total(factor, rows * self.probabilities(tables))
-            scaled = observed[name] / (fitted / tables[name] + extra * fitted.shape[-1])
+            scaled = observed[name] / (fitted / tables[name] + extra[name].sum())
             tables[name] = normalise(scaled / scaled.sum(-1, keepdims=True))
         return tables
+
+    def gamma_shapes(self, statistics: Statistics, prior: Prior, active: Active) -> Parameters:
+        counts = self.counts(statistics)
+        shapes = {name: self._total(f, counts) + self._concentration(f, prior) for name, f in self.named.items()}
+        for name, factor in self._tied.items():
+            shapes[f"{name}_scale"] = 0 * shapes[name][..., :1] + self._concentration(factor, prior).sum()
+        return shapes | {"exposure": counts.sum(-1, keepdims=True) + TINY}
+
+    def draw(
+        self, statistics: Statistics, previous: Parameters, prior: Prior, active: Active, variates: Variates
+    ) -> Parameters:
+        """Bayesian proportional fitting (Gelman and others, 1995).
+
+        A Dirichlet table times a scale from its prior is a table of gammas. Given a gamma exposure for each cluster,
+        the counts are then Poisson, and each factor is conjugate given the others.
+        """
+        gammas, tied = variates.gammas, self._tied
+        tables = {name: previous[name] * gammas[f"{name}_scale"] for name in tied}
+        # The factors that are not tied add the same multiple to every total, which cancels.
+        exposure = gammas["exposure"] / self._product(tables, tied).sum(-1, keepdims=True)
+        for name, factor in tied.items():
+            expected = self._total(factor, exposure * self._product(tables, tied))
+            tables[name] = gammas[name] / (1 + expected / tables[name]) + TINY**2
+        drawn = {name: tables.get(name, gammas[name]) for name in self.named}
+        return {name: normalise(table / table.sum(-1, keepdims=True)) for name, table in drawn.items()}
+
+    def log_evidence(self, statistics: Statistics, previous: Parameters, prior: Prior) -> Array:
+        counts, tied = self.counts(statistics), self._product(previous, self._tied)
+        apart = [factor for name, factor in self.named.items() if name not in self._tied]
+        cells_apart = prod(self.margin(factor.members).shape[1] for factor in apart)
+        total = (counts * namespace(counts).log(cells_apart * tied / tied.sum(-1, keepdims=True))).sum((-2, -1))
+        for factor in apart:
+            before = self._concentration(factor, prior)
+            total += (log_beta(before + self._total(factor, counts)) - log_beta(before)).sum(-1)
+        return total
 
     def declare(self, site: Site, prior: Prior, active: Active) -> Parameters:
         from bayesmix.families.distributions import dist
 
-        shapes = {n: (1 if f.shared else len(active), self.margin(f.members).shape[1]) for n, f in self.named.items()}
-        return {name: site(name, dist.Dirichlet(prior.levels * np.ones(shape))) for name, shape in shapes.items()}
+        copies = {name: np.ones((1 if factor.shared else len(active), 1)) for name, factor in self.named.items()}
+        return {n: site(n, dist.Dirichlet(copies[n] * self._concentration(f, prior))) for n, f in self.named.items()}
 
     def free(self, parameters: Parameters, statistics: Statistics) -> Parameters:
         """As many entries as the cells that are off the boundary can identify, chosen by a pivoted QR."""

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
+import jax
 import numpy as np
 
 from bayesmix.families.arrays import (
@@ -21,6 +22,7 @@ from bayesmix.families.arrays import (
     Natural,
     Parameters,
     Profile,
+    Random,
     Statistics,
     Values,
     add_up,
@@ -32,7 +34,7 @@ from bayesmix.families.arrays import (
     symmetric,
     upper_triangle,
 )
-from bayesmix.families.base import LEAST_ROWS, EStep, ExponentialFamily, Family, Site, has_part_of
+from bayesmix.families.base import LEAST_ROWS, ConjugateFamily, EStep, Site, Variates, has_part_of
 from bayesmix.families.common import in_common
 from bayesmix.families.entries import MEAN, SD, Entry, Quantity, Term
 from bayesmix.families.gaps import Completion, condition, draw_normal
@@ -56,7 +58,7 @@ def _own(prefix: str, parameters: Parameters) -> Parameters:
 
 
 @pytree
-class Regression(ExponentialFamily):
+class Regression(ConjugateFamily):
     """The *terms* are the d normal columns, which come first and in the blocks' order, and then indicators of levels.
 
     The features say which normal columns are observed, then are the table's, and then the products of 1 and the terms.
@@ -90,7 +92,7 @@ class Regression(ExponentialFamily):
     def width(self) -> int:
         return self.d + self.table.width + self.size * (self.size + 1) // 2
 
-    def _each_block(self) -> Iterator[tuple[Family, Normal, slice]]:
+    def _each_block(self) -> Iterator[tuple[ConjugateFamily, Normal, slice]]:
         """Each block as it is modelled, the normal family within it, and its place among the normal columns."""
         ends = np.cumsum([0, *(len(block.columns) for block in self.blocks)])
         for block, is_common, span in zip(self.blocks, self.common, map(slice, ends, ends[1:]), strict=True):
@@ -202,8 +204,10 @@ class Regression(ExponentialFamily):
         centres = totals / (totals[..., :1] + kappa[..., None] + TINY)
         return moments[..., parents, :] - sums[..., parents, None] * centres[..., self.children, :]
 
-    def _slopes(self, moments: Array, previous: Parameters, prior: Prior | None) -> Parameters:
-        """Generalised least squares at the `previous` precisions, with the blocks' locations maximised out."""
+    def _least_squares(
+        self, moments: Array, previous: Parameters, prior: Prior | None, damped: bool
+    ) -> Iterator[tuple[str, Array, Array]]:
+        """Each parameter's information and score at the `previous` precisions, with the locations profiled out."""
         kappa = [
             np.ones((1, len(family.columns))) * (_own(family.name, previous).get("kappa", 0.0) if prior else 0.0)
             for family, *_ in self._each_block()
@@ -212,20 +216,19 @@ class Regression(ExponentialFamily):
         precision = (self._precision(previous) if previous else xp.eye(self.d))[..., self.children, :]
         information = precision[..., self.children] * scatter[..., parents]
         score = (precision * scatter[..., 1 : 1 + self.d]).sum(-1)
-        damping = _DAMPING * precision[..., self.children].diagonal(0, -2, -1) * moments[..., parents, parents] + TINY
-        score = score + damping * self._all_slopes(previous) if previous else score
-        information = information + damping[..., None] * np.eye(len(parents))
-
-        slopes = {}
+        if damped:
+            of_children, squares = precision[..., self.children].diagonal(0, -2, -1), moments[..., parents, parents]
+            damping = _DAMPING * of_children * squares + TINY
+            score = score + damping * self._all_slopes(previous) if previous else score
+            information = information + damping[..., None] * np.eye(len(parents))
         for name, span in self._effects.items():
             matrix, vector = information[..., span, span], score[..., span, None]
             if name == _SHARED:
                 matrix, vector = matrix.sum(-3, keepdims=True), vector.sum(-3, keepdims=True)
             ridge = np.eye(span.stop - span.start) * (prior.coefficient_sd**-2 if prior else 0.0)
-            slopes[name] = xp.linalg.solve(matrix + ridge, vector)[..., 0]
-        return slopes
+            yield name, matrix + ridge, vector
 
-    def _of_blocks(self, statistics: Statistics, slopes: Parameters) -> Iterator[tuple[Family, Statistics]]:
+    def _of_blocks(self, statistics: Statistics, slopes: Parameters) -> Iterator[tuple[ConjugateFamily, Statistics]]:
         """Each block with the statistics of its residuals. Its floor is that at the columns' own means."""
         (observed, _, moments), weights = self._split(statistics), self._residual_weights(slopes)
         xp, first = namespace(weights), np.arange(self.size) == 0
@@ -240,10 +243,45 @@ class Regression(ExponentialFamily):
     def m_step(self, statistics: Statistics, previous: Parameters, prior: Prior | None, active: Active) -> Parameters:
         """A conditional step for the slopes and then one for the rest (Meng and Rubin, 1993)."""
         _, table, moments = self._split(statistics)
-        found = self._slopes(moments, previous, prior) | self.table.m_step(table, previous, prior, active)
+        found = self.table.m_step(table, previous, prior, active)
+        for name, information, score in self._least_squares(moments, previous, prior, damped=True):
+            found[name] = namespace(moments).linalg.solve(information, score)[..., 0]
         for family, own in self._of_blocks(statistics, found):
             found |= _prefixed(family.name, family.m_step(own, _own(family.name, previous), prior, active))
         return found
+
+    @property
+    def n_normals(self) -> int:
+        return len(self.children) + sum(block.n_normals for block in self.blocks)
+
+    def gamma_shapes(self, statistics: Statistics, prior: Prior, active: Active) -> Parameters:
+        shapes = self.table.gamma_shapes(self._split(statistics)[1], prior, active)
+        no_slopes = {name: np.zeros((1, span.stop - span.start)) for name, span in self._effects.items()}
+        for family, own in self._of_blocks(statistics, no_slopes):
+            shapes |= _prefixed(family.name, family.gamma_shapes(own, prior, active))
+        return shapes
+
+    def draw(
+        self, statistics: Statistics, previous: Parameters, prior: Prior, active: Active, variates: Variates
+    ) -> Parameters:
+        """The slopes with the locations integrated out, and then each block given the slopes."""
+        jnp, (_, table, moments) = jax.numpy, self._split(statistics)
+        ends = np.cumsum([len(self.children), *(block.n_normals for block in self.blocks)])
+        for_slopes, *for_blocks = jnp.split(variates.normals, ends[:-1], -1)
+        found = self.table.draw(table, previous, prior, active, variates)
+        for name, information, score in self._least_squares(moments, previous, prior, damped=False):
+            root, normals = jnp.linalg.cholesky(information), for_slopes[..., : score.shape[-3], self._effects[name]]
+            whitened = jax.scipy.linalg.solve_triangular(root, score, lower=True) + normals[..., None]
+            found[name] = jax.scipy.linalg.solve_triangular(root.mT, whitened)[..., 0]
+        for (family, own), normals in zip(self._of_blocks(statistics, found), for_blocks, strict=True):
+            own_variates = Variates(_own(family.name, variates.gammas), normals)
+            found |= _prefixed(family.name, family.draw(own, _own(family.name, previous), prior, active, own_variates))
+        return found
+
+    def log_evidence(self, statistics: Statistics, previous: Parameters, prior: Prior) -> Array:
+        blocks = self._of_blocks(statistics, previous)
+        of_blocks = add_up(family.log_evidence(own, _own(family.name, previous), prior) for family, own in blocks)
+        return of_blocks + self.table.log_evidence(self._split(statistics)[1], previous, prior)
 
     def declare(self, site: Site, prior: Prior, active: Active) -> Parameters:
         from bayesmix.families.distributions import dist
@@ -279,13 +317,11 @@ class Regression(ExponentialFamily):
     def simulate(self, parameters: Parameters, clusters: np.ndarray, rng: np.random.Generator) -> Values:
         cells, (means, precision) = self.table.draw_cells(parameters, clusters, rng), self._given_cell(parameters)
         x = means[clusters % len(means), cells] + draw_normal(precision, clusters, rng)
-        return np.concatenate([self.units.restore(x).T, self.table.codes[:, cells]])
+        return np.concatenate([self.units.restore(x).T, self.table.levels_in(cells)])
 
-    def draw_missing(
-        self, parameters: Parameters, values: Values, clusters: np.ndarray, rng: np.random.Generator
-    ) -> Values:
+    def draw_missing(self, parameters: Parameters, values: Values, clusters: np.ndarray, rng: Random) -> Values:
         cells, numbers = self._completion(parameters, values).draw(self.units, clusters, rng)
-        return np.concatenate([numbers, self.table.codes[:, cells]])
+        return namespace(numbers).concatenate([numbers, self.table.levels_in(cells)])
 
     def guess_missing(self, parameters: Parameters, values: Values, responsibilities: ByClusterAndRow) -> Values:
         completion = self._completion(parameters, values)

@@ -15,7 +15,7 @@ from bayesmix.fitting.specifying import ModelOptions, specify
 from bayesmix.inference.blocks import spare_width
 from bayesmix.inference.em.starts import random_centres
 from bayesmix.inference.mcmc import gibbs
-from bayesmix.inference.mcmc.telescoping import Telescoping, conditional_of_k
+from bayesmix.inference.mcmc.telescoping import Telescoping, arrangements
 from bayesmix.model.specification import Specification
 from bayesmix.table.rows import Table
 
@@ -141,7 +141,8 @@ def count_clusters(
     starts = np.zeros((4, width, mixture.width))
     starts[:2, 0] = n * features.mean(0)
     starts[2:, :max_k] = n / max_k * random_centres(features, np.ones(len(features)), 2, max_k, rng)
-    sampler = Telescoping.on(mixture, prior, values, starts[0], conditional=conditional_of_k(n, max_k, width))
+    starts = np.asarray(mixture.started(starts))
+    sampler = Telescoping.on(mixture, prior, values, starts[0], arrangements=arrangements(max_k, width))
 
     length = draws or 2000
     state, _ = gibbs.run(sampler, sampler.state_at(starts, gibbs.key_from(seed)), ceil(length / 2))

@@ -172,8 +172,8 @@ class Fit(Displayed):
 
     @property
     def is_conjugate(self) -> bool:
-        """Whether Gibbs sampling applies to this model of its table, as the posterior checks need."""
-        return not self.mixture.obstacle_to_gibbs(self.rows().distinct[0])
+        """Whether Gibbs sampling applies to this model."""
+        return not self.mixture.obstacle_to_gibbs
 
     @property
     def notes(self) -> list[str]:

@@ -35,7 +35,7 @@ def prior_of(fit: Fit, prior: Prior | None) -> Prior:
 
 def conjugate_rows(table: Table, specification: Specification, purpose: str) -> np.ndarray:
     """The values with each row repeated by its frequency, if Gibbs sampling applies to this model of the table."""
-    if obstacle := specification.mixture.obstacle_to_gibbs(table.distinct[0]):
+    if obstacle := specification.mixture.obstacle_to_gibbs:
         raise DataError(
             f"{purpose} needs a conjugate model, and one with {obstacle} is not. Choose K by the criteria or `blrt`; "
             "`sample` then runs NUTS on the model."

@@ -96,7 +96,7 @@ class Blocks(NamedTuple):
         return self.values.swapaxes(0, 1).reshape(self.values.shape[1], -1), self.weights.ravel()
 
 
-type Label = Callable[[Array, Array, Array], Array]
+type Label = Callable[[list[Array], Array, Array], Array]
 """From a block's unnormalised responsibilities, their totals and its number, to a cluster for each row."""
 
 
@@ -109,8 +109,9 @@ class Pass(NamedTuple):
 def accumulate(mixture: Linear, blocks: Blocks, natural: Natural, dtype: Any, label: Label | None = None) -> Pass:
     """Allocate every row under a batch of natural parameters (batch, clusters, width).
 
-    Rows are shared by their responsibilities, or each put in the cluster that `label` gives. The weights may
-    have a batch axis before their last. Arithmetic within a block is in `dtype`, and across blocks in float64.
+    Rows are shared by their responsibilities, or each put in the cluster that `label` gives, which for
+    noise is one past the last. The weights may have a batch axis before their last.
+    Arithmetic within a block is in `dtype`, and across blocks in float64.
     """
     (batch, k, width), size = natural.shape, blocks.weights.shape[-1]
     eta = natural.swapaxes(0, 1).reshape(k * batch, width).astype(dtype)
@@ -123,20 +124,20 @@ def accumulate(mixture: Linear, blocks: Blocks, natural: Natural, dtype: Any, la
         flat = [] if blocks.noise is None else [(natural[:, :1, _NOISE] + blocks.noise[block]).astype(dtype)]
         peak = reduce(jnp.maximum, [*logits, *flat])
         odds = jnp.exp((logits - peak).astype(dtype if label is None else jnp.float32))  # enough for a draw
-        noise_odds = [jnp.exp(logit - peak) for logit in flat]
+        noise_odds = [jnp.exp((logit - peak).astype(odds.dtype)) for logit in flat]
         total = reduce(jnp.add, [*odds, *noise_odds])
         if label is None:
             labels, allocation = None, odds * (weights / total)
         else:
-            labels = sums[2].at[block].set(label(odds, total, block).astype(jnp.int32))
+            labels = sums[2].at[block].set(label([*odds, *noise_odds], total, block).astype(jnp.int32))
             allocation = jnp.where(labels[block] == np.arange(k, dtype=np.int32)[:, None, None], weights, 0)
         statistics = jnp.matmul(allocation.reshape(k * batch, size), features.T, precision="highest")
-        noise = sums[3] + noise_odds[0] * (weights / total) if flat else None
+        noise = sums[3] + noise_odds[0] * (weights / total) if flat and label is None else None
         return sums[0] + statistics, sums[1] + (peak + jnp.log(total)) * weights, labels, noise
 
     labels = None if label is None else jnp.zeros((len(blocks.values), batch, size), jnp.int32)
     by_row = jnp.zeros((batch, size))
-    empty = jnp.zeros((k * batch, width)), by_row, labels, None if blocks.noise is None else by_row
+    empty = jnp.zeros((k * batch, width)), by_row, labels, None if blocks.noise is None or label else by_row
     statistics, log_totals, labels, noise = jax.lax.fori_loop(0, blocks.used, add, empty)
     statistics = statistics.reshape(k, batch, width).swapaxes(0, 1)
     if noise is not None:

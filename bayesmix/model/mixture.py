@@ -95,16 +95,13 @@ class Mixture:
         """The rows that `natural @ features` does not serve."""
         return np.any([family.is_partial(values) for family in self.families], 0) | (not self.is_linear)
 
-    def obstacle_to_gibbs(self, values: Values) -> str | None:
-        """What keeps this model of these rows from being conjugate, if anything does."""
+    @property
+    def obstacle_to_gibbs(self) -> str | None:
+        """What keeps this model from being conjugate, if anything does."""
         obstacles = {
             "covariates": not self.membership.conjugate,
-            "noise": self.noise,
-            "a learned transform": self.bends,
-            "direct effects or a type without a conjugate prior": not all(
-                isinstance(family, ConjugateFamily) for family in self.families
-            ),
-            "part of a correlated group missing": self.needs_e_step(values).any(),
+            "a transform to be learned": self.bends,
+            "a type without a conjugate prior": not all(isinstance(f, ConjugateFamily) for f in self.families),
         }
         return next((obstacle for obstacle, present in obstacles.items() if present), None)
 
@@ -184,20 +181,23 @@ class Mixture:
 
         return {part.name: part.declare(partial(prefixed, part.name), prior, active) for part in self.parts}
 
-    def log_prior(self, theta: Theta, prior: Prior, active: Active) -> Array:
-        """The prior's log-density at one set of parameters, up to a constant if there are spare clusters."""
-        terms = []
+    def log_priors(self, theta: Theta, prior: Prior, active: Active) -> dict[str, Array]:
+        """Each site's prior log-density at one set of parameters, up to a constant if there are spare clusters."""
+        terms = {}
 
         def score(site: str, distribution: Any) -> Array:
             part, name = site.split(".")
             term = distribution.log_prob(theta[part][name])
             if term.shape[:1] == active.shape:
                 term = jax.numpy.where(active, term.reshape(len(active), -1).sum(1), 0.0)
-            terms.append(term.sum())
+            terms[site] = term.sum()
             return theta[part][name]
 
         self.declare(score, prior, active)
-        return add_up(terms)
+        return terms
+
+    def log_prior(self, theta: Theta, prior: Prior, active: Active) -> Array:
+        return add_up(self.log_priors(theta, prior, active).values())
 
     def log_joint(self, theta: Theta, values: Values, active: Active) -> ByClusterAndRow:
         """The log-density of each row together with each cluster, given that the row is not noise."""

@@ -12,6 +12,7 @@ import bayesmix as bm
 from bayesmix.families.base import Variates
 from bayesmix.families.common import in_common
 from bayesmix.families.cross_table import Joint
+from bayesmix.fitting.specifying import specify
 from bayesmix.inference.mcmc.variates import gamma
 
 FAMILIES = {
@@ -25,6 +26,15 @@ FAMILIES = {
     "joint": {"n_categorical": 2, "levels": 3},
     "common": {"n_normal": 2},
     "common and correlated": {"n_grouped": 2},
+}
+LINKED = {
+    "slopes": (["x1", "x2", "x3"], bm.Structure(direct_effects=(("x1", "x2"), ("x1", "x3")), common=("x3",))),
+    "slopes on levels and in a group": (
+        ["x1", "x2", "x3", "c1"],
+        bm.Structure(correlated=(("x1", "x2"),), direct_effects=(("c1", "x1"), ("x3", "x2"))),
+    ),
+    "varying slopes": (["x1", "x2"], bm.Structure(direct_effects=(("x1", "x2"),), varying_slopes=("x2",))),
+    "log-linear": (["c1", "c2", "c3"], bm.Structure(direct_effects=(("c1", "c2"), ("c2", "c3")), common=("c3",))),
 }
 ACTIVE = np.ones(2, bool)
 
@@ -73,12 +83,13 @@ def geweke(family, draw, sweeps=300):
     with jax.enable_x64(True):
         true = prior_draws(family, count)
         rows = [family.simulate({n: a[i] for n, a in true.items()}, clusters, rng).astype(float) for i in range(count)]
+        rows = [values[np.argsort(family.columns)] for values in rows]
         statistics = np.array([np.eye(2)[:, clusters] @ family.features(values).T for values in rows])
 
         def step(sweep, parameters):
             key, active = jax.random.key(sweep + 1), np.ones((count, 2), bool)
             shapes, unflatten = ravel_pytree(family.gamma_shapes(statistics, bm.Prior(), active))
-            normals = jax.random.normal(jax.random.fold_in(key, 99), statistics.shape)
+            normals = jax.random.normal(jax.random.fold_in(key, 99), (count, 2, family.n_normals))
             noise = Variates(unflatten(gamma(key, shapes)), normals)
             return draw(jax.numpy.asarray(statistics), parameters, bm.Prior(), jax.numpy.asarray(active), noise)
 
@@ -95,6 +106,14 @@ def geweke(family, draw, sweeps=300):
 
 def test_gibbs_step_reaches_the_joint_distribution(case):
     family = with_floor(case[0])
+    assert geweke(family, family.draw) > 0.01
+
+
+@pytest.mark.parametrize("name", LINKED)
+def test_a_step_of_linked_columns_reaches_the_joint_distribution(make, name):
+    columns, structure = LINKED[name]
+    table = make(n_normal=3, n_categorical=3, levels=2)[columns]
+    (family,) = specify(table, structure=structure)[1].mixture.families
     assert geweke(family, family.draw) > 0.01
 
 

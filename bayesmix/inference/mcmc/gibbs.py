@@ -1,6 +1,7 @@
-"""Conjugate Gibbs sampling at a fixed K, as a NumPyro kernel whose chains share each pass over the rows."""
+"""Gibbs sampling at a fixed K, as a NumPyro kernel whose chains share each pass over the rows."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate as running
 from math import ceil
@@ -12,13 +13,16 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 from numpyro.infer.mcmc import MCMCKernel
 
-from bayesmix.families.arrays import Active, Array, Statistics, Values, normalise, pytree
+from bayesmix.errors import DataError, listing
+from bayesmix.families.arrays import Active, Array, Statistics, normalise, pytree
 from bayesmix.families.base import ConjugateFamily, Variates
 from bayesmix.families.prior import Prior
-from bayesmix.inference.blocks import Blocks, Pass, accumulate
+from bayesmix.inference.blocks import Blocks, Pass, accumulate, noise_of
+from bayesmix.inference.mcmc.gaps import Gaps
 from bayesmix.inference.mcmc.variates import gamma
+from bayesmix.inference.numpyro_model import mixture_model
 from bayesmix.inference.runtime import kernel
-from bayesmix.model.mixture import Mixture, Theta, as_sites
+from bayesmix.model.mixture import Mixture, Theta, as_sites, from_sites
 
 CHUNK = 250
 """The number of draws that one kernel call returns."""
@@ -41,11 +45,24 @@ class Gibbs(MCMCKernel):
     mixture: Mixture
     prior: Prior
     blocks: Blocks
+    gaps: Gaps | None
+    n: Array
     start: Array  # statistics (clusters, width), all zero for a spare cluster
 
     @classmethod
-    def on(cls, mixture: Mixture, prior: Prior, values: Values, start: Array, **further: Any) -> Self:
-        return cls(mixture, prior, Blocks.of(values, np.ones(values.shape[1])), start, **further)
+    def on(cls, mixture: Mixture, prior: Prior, values: np.ndarray, start: Array, **further: Any) -> Self:
+        is_partial, n = np.asarray(mixture.needs_e_step(values)), values.shape[1]
+        gaps, values = Gaps.of(mixture, values[:, is_partial]), values[:, np.argsort(~is_partial, kind="stable")]
+        blocks = Blocks.of(values, np.ones(n), noise_of(mixture, values))
+        if gaps:  # each sweep copies the blocks, so those that only pad are dropped
+            blocks = jax.tree.map(lambda array: np.asarray(array)[: int(blocks.used)] if array.ndim else array, blocks)
+        return cls(mixture, prior, blocks, gaps, np.array(n), start, **further)
+
+    @property
+    def model(self) -> Callable[..., Theta]:
+        """The same model in NumPyro, which `az.from_numpyro` asks for."""
+        values, weights = jax.device_get(self.blocks).rows
+        return mixture_model(self.mixture, self.prior, len(self.start), values[:, weights > 0], weights[weights > 0])
 
     @property
     def sample_field(self) -> str:
@@ -68,7 +85,12 @@ class Gibbs(MCMCKernel):
         if not jax.config.read("jax_enable_x64"):
             raise RuntimeError("The Gibbs kernel needs float64. Run it inside `with jax.enable_x64(True):`.")
         keys = jax.random.key_data(rng_key)
-        return self.state_at(np.broadcast_to(self.start, keys.shape[:-1] + self.start.shape), keys.reshape(-1)[:2])
+        state = self.state_at(np.broadcast_to(self.start, keys.shape[:-1] + self.start.shape), keys.reshape(-1)[:2])
+        sites = as_sites(state.theta)
+        if unknown := (init_params or {}).keys() - sites.keys():
+            raise DataError(f"`init_params` has {listing(sorted(unknown))}, but the sites are {listing(sites, 50)}.")
+        given = {site: jnp.broadcast_to(1.0 * value, sites[site].shape) for site, value in (init_params or {}).items()}
+        return state._replace(theta=from_sites(sites | given))
 
     def partition(self, state: State, key: Array) -> tuple[Statistics, Active, float]:
         """Draw the rows' clusters. Returns their statistics, which clusters exist, and their prior concentration."""
@@ -86,20 +108,45 @@ class Gibbs(MCMCKernel):
     def sample(self, state: State, model_args: Any = (), model_kwargs: Any = None) -> State:
         # Philox takes half the time of JAX's default generator on a processor.
         key = jax.random.wrap_key_data(jax.random.key_data(state.rng_key).reshape(-1)[:2], impl="philox4x32")
-        for_rows, for_gammas, for_normals = jax.random.split(jax.random.fold_in(key, state.sweeps), 3)
+        key = jax.random.fold_in(key, state.sweeps)
+        return self._sweep_with_gaps(self.gaps, state, key) if self.gaps else self._sweep(state, key)
+
+    def _sweep_with_gaps(self, gaps: Gaps, state: State, key: Array) -> State:
+        """Each chain fills the gaps in its own way, so the chains do not share a pass."""
+
+        def of_chain(theta: Theta, active: Active, key: Array) -> tuple[Any, ...]:
+            for_gaps, for_sweep = jax.random.split(key)
+            filled = replace(self, blocks=gaps.filled(self.mixture, self.blocks, theta, active, for_gaps))
+            theta, active = jax.tree.map(lambda array: array[None], (theta, active))
+            reached = filled._sweep(state._replace(theta=theta, active=active), for_sweep)
+            return jax.tree.map(lambda array: array[0], reached[:3])
+
+        chains = state.active.shape[:-1]
+        each = jax.vmap(of_chain) if chains else of_chain
+        theta, active, filled = each(state.theta, state.active, jax.random.split(key, chains))
+        return State(theta, active, filled, state.sweeps + 1, state.rng_key)
+
+    def _sweep(self, state: State, key: Array) -> State:
+        for_rows, for_gammas, for_normals = jax.random.split(key, 3)
         statistics, active, concentration = self.partition(state, for_rows)
         sizes, families = statistics[..., 0], self.by_family(statistics)
+        kept = sizes.sum(-1)
+        of_noise = jnp.stack([1 + self.n - kept, self.prior.noise_odds + kept], -1) if self.mixture.noise else None
         shapes = [family.gamma_shapes(block, self.prior, active) for family, block in families]
-        flat, unflatten = ravel_pytree([sizes + concentration, *shapes])
-        weights, *gammas = unflatten(gamma(for_gammas, flat))
-        normals = [block for _, block in self.by_family(jax.random.normal(for_normals, statistics.shape, jnp.float32))]
+        flat, unflatten = ravel_pytree([sizes + concentration, of_noise, *shapes])
+        weights, noise, *gammas = unflatten(gamma(for_gammas, flat))
+        ends = np.cumsum([family.n_normals for family, _ in families])
+        normals = jnp.split(jax.random.normal(for_normals, (*sizes.shape, ends[-1]), jnp.float32), ends[:-1], -1)
+
         theta = {"membership": {"proportions": normalise(weights * active)}}
+        if self.mixture.noise:
+            theta["noise"] = {"share": normalise(noise)[..., :1]}
         for (family, block), variates in zip(families, map(Variates, gammas, normals), strict=True):
             theta[family.name] = family.draw(block, state.theta[family.name], self.prior, active, variates)
         return State(theta, active, (sizes > 0).sum(-1), state.sweeps + 1, state.rng_key)
 
 
-def draw_labels(key: Array, odds: Array, total: Array, block: Array) -> Array:
+def draw_labels(key: Array, odds: list[Array], total: Array, block: Array) -> Array:
     """Draw a cluster for each row of a block, by inverting the cumulative odds."""
     uniform = jax.random.uniform(jax.random.fold_in(key, block), total.shape, jnp.float32) + 2.0**-25
     return sum((below < total * uniform).astype(jnp.int32) for below in running(odds[:-1])) + jnp.zeros(

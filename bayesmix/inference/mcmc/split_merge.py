@@ -55,12 +55,12 @@ def split_or_merge(
     second = jnp.where(splitting, filled.argmin(-1), (uniforms[:, :k] * others).argmax(-1))
 
     in_second = labels == second[:, None]
-    chosen = blocks._replace(weights=blocks.weights[:, None] * ((labels == first[:, None]) | in_second))
+    chosen = blocks._replace(weights=blocks.weights[:, None] * ((labels == first[:, None]) | in_second), noise=None)
     pair = (np.arange(chains)[:, None], jnp.stack([first, second], 1))
     whole = statistics[pair].sum(1)
     natural = _launch(mixture, chosen, whole, uniforms[:, k + 1 : k + 3])
 
-    def side(odds: Array, total: Array, block: Array) -> Array:
+    def side(odds: list[Array], total: Array, block: Array) -> Array:
         drawn = jax.random.uniform(jax.random.fold_in(for_rows, block), total.shape) * total < odds[1]
         return jnp.where(splitting[:, None], drawn, in_second[block])
 

@@ -27,13 +27,12 @@ def log_prior_of_k(k: Array) -> Array:
     return betanbinom.logpmf(k - 1, 1, 4, 3)
 
 
-def conditional_of_k(n: int, max_k: int, width: int) -> Array:
-    """log p(K | partition) up to a constant, with a row for each number of filled clusters. Both count from 1."""
+def arrangements(max_k: int, width: int) -> Array:
+    """The logarithm of p(K) times the ways to label the filled clusters, with a row for each number of those from 1."""
     k = np.arange(1, width + 1)
     filled = k[:, None]
-    arrangements = gammaln(k + 1) - gammaln(np.maximum(k - filled, 0) + 1)
-    weight = log_prior_of_k(k) + arrangements + gammaln(CONCENTRATION * k) - gammaln(CONCENTRATION * k + n)
-    return np.where((filled <= k) & (k <= max_k), weight, -np.inf)
+    ways = gammaln(k + 1) - gammaln(np.maximum(k - filled, 0) + 1)
+    return np.where((filled <= k) & (k <= max_k), log_prior_of_k(k) + ways, -np.inf)
 
 
 @pytree
@@ -41,7 +40,7 @@ class Telescoping(Gibbs):
     """Gibbs in which the number of components is drawn too. Its draws are the number of filled clusters."""
 
     move_every: ClassVar[int] = 10  # sweeps between split-merge moves, each of which costs about three sweeps
-    conditional: Array  # see `conditional_of_k`
+    arrangements: Array
 
     @property
     def sample_field(self) -> str:
@@ -59,13 +58,18 @@ class Telescoping(Gibbs):
         )
         filled = statistics[..., 0] > 0
         count = filled.sum(-1)
-        k = 1 + jax.random.categorical(for_k, self.conditional[count - 1])
+        k = 1 + jax.random.categorical(for_k, self._log_weights_of_k(statistics[..., 0]))
         return statistics, filled | ((~filled).cumsum(-1) <= (k - count)[..., None]), CONCENTRATION
+
+    def _log_weights_of_k(self, sizes: Array) -> Array:
+        """log p(K | partition) up to a constant, for K from 1. Rows that are noise are in no cluster."""
+        total = CONCENTRATION * np.arange(1, sizes.shape[-1] + 1)
+        of_rows = gammaln(total) - log_gamma_integral(total + sizes.sum(-1, keepdims=True))
+        return self.arrangements[jax.numpy.maximum((sizes > 0).sum(-1), 1) - 1] + of_rows
 
     def log_posterior(self, theta: Theta, statistics: Statistics) -> Array:
         """Of a partition, up to a constant, given the hyperparameters in `theta`."""
         sizes, families = statistics[..., 0], self.by_family(statistics)
         evidence = sum(family.log_evidence(block, theta[family.name], self.prior) for family, block in families)
-        arrangements = jax.nn.logsumexp(self.conditional, 1)[(sizes > 0).sum(-1) - 1]
         rising = log_gamma_integral(sizes + CONCENTRATION) - gammaln(CONCENTRATION)
-        return evidence + arrangements + rising.sum(-1)
+        return evidence + jax.nn.logsumexp(self._log_weights_of_k(sizes), -1) + rising.sum(-1)
