@@ -18,7 +18,7 @@ from bayesmix.fitting.display import Block, Displayed
 from bayesmix.fitting.estimation import automatic
 from bayesmix.fitting.k_posterior import PosteriorK, count_clusters
 from bayesmix.fitting.result import Fit
-from bayesmix.fitting.sampling import conjugate_rows, prior_of
+from bayesmix.fitting.sampling import conjugate_rows, under_prior
 from bayesmix.fitting.selection import Selection, votes
 from bayesmix.fitting.short_runs import Draws, short_run
 from bayesmix.inference.runtime import in_threads
@@ -212,7 +212,7 @@ def cross_check(
         raise DataError(f"cross_check takes the result of `bm.select`, not a {type(selection).__name__}.")
     if selection.is_learned:
         raise DataError("cross_check takes the selection of the stated model, and sets the learned one beside it.")
-    fits, table, prior = selection.fits, selection.stated.rows(), prior_of(selection.stated, prior)
+    fits, table, prior = selection.fits, selection.stated.rows(), under_prior(selection.stated, prior)[1]
     specification = selection.stated.specification
     conjugate_rows(table, specification, "The cross-check")
     pairs_of(selection.stated)  # refuses too wide a table before any sampling

@@ -122,6 +122,7 @@ class Family(Part):
     least_distinct: ClassVar[int] = 2
     has_variance: ClassVar[bool] = False  # which `variance="equal"` shares, and a transform can make normal
     density_of: ClassVar[str] = "numbers"  # likelihoods of a column compare only if this is the same
+    prior_keys: ClassVar[tuple[str, ...]] = ()  # of a single column's prior, each a constant named "prior_" and that
     prefix: str = static(default="", kw_only=True)  # tells apart two families of one kind
 
     @classmethod

@@ -21,14 +21,26 @@ from bayesmix.families.arrays import (
     pytree,
     static,
 )
-from bayesmix.families.base import ConjugateFamily, Site, Variable, Variates, free_probabilities, positions
+from bayesmix.families.base import ConjugateFamily, Site, Variable, Variates, free_probabilities, gather, positions
 from bayesmix.families.entries import PROBABILITY, Entry
-from bayesmix.families.prior import Prior
+from bayesmix.families.prior import Prior, of_level
 
 
 def log_beta(concentration: Array) -> Array:
     """The logarithm of a Dirichlet distribution's normaliser, in JAX."""
     return log_gamma_integral(concentration).sum(-1) - log_gamma_integral(concentration.sum(-1))
+
+
+def prior_counts(variables: Sequence[Variable]) -> np.ndarray | None:
+    """Those of the columns' own priors, with zeros elsewhere, or None if no column has one."""
+    most = max((variable.levels for variable in variables), default=0)
+    counts = np.array([gather(variables, of_level(place), 0.0) for place in range(most)]).T
+    return counts if counts.any() else None
+
+
+def concentration(prior: Prior, own: Array | None, levels: int) -> Array:
+    """The Dirichlet prior's counts: a column's `own` where it has them."""
+    return prior.levels * np.ones(levels) if own is None else own + prior.levels * (own == 0)
 
 
 @pytree
@@ -39,11 +51,16 @@ class Categorical(ConjugateFamily):
     is_discrete = True
     density_of = "levels"
     levels: int = static()
+    prior_counts: Array | None = None  # (columns, levels), zero for a column without a prior of its own
 
     @classmethod
     def build(cls, variables: Sequence[Variable], pooled: bool) -> Sequence["Categorical"]:
         counts = sorted({variable.levels for variable in variables})
-        return [cls(positions([v for v in variables if v.levels == count]), count) for count in counts]
+        alike = ([variable for variable in variables if variable.levels == count] for count in counts)
+        return [cls(positions(own), own[0].levels, prior_counts(own)) for own in alike]
+
+    def _concentration(self, prior: Prior) -> Array:
+        return concentration(prior, self.prior_counts, self.levels)
 
     @property
     def name(self) -> str:
@@ -67,10 +84,10 @@ class Categorical(ConjugateFamily):
         return statistics.reshape(*statistics.shape[:-1], len(self.columns), self.levels)
 
     def m_step(self, statistics: Statistics, previous: Parameters, prior: Prior | None, active: Active) -> Parameters:
-        return {"probabilities": normalise(self.counts(statistics) + (prior.levels - 1 if prior else 0))}
+        return {"probabilities": normalise(self.counts(statistics) + (self._concentration(prior) - 1 if prior else 0))}
 
     def gamma_shapes(self, statistics: Statistics, prior: Prior, active: Active) -> Parameters:
-        return {"probabilities": self.counts(statistics) + prior.levels}
+        return {"probabilities": self.counts(statistics) + self._concentration(prior)}
 
     def draw(
         self, statistics: Statistics, previous: Parameters, prior: Prior, active: Active, variates: Variates
@@ -78,14 +95,14 @@ class Categorical(ConjugateFamily):
         return {"probabilities": normalise(variates.gammas["probabilities"])}
 
     def log_evidence(self, statistics: Statistics, previous: Parameters, prior: Prior) -> Array:
-        before = prior.levels * np.ones(self.levels)
+        before = self._concentration(prior)
         return (log_beta(before + self.counts(statistics)) - log_beta(before)).sum((-2, -1))
 
     def declare(self, site: Site, prior: Prior, active: Active) -> Parameters:
         from bayesmix.families.distributions import dist
 
-        concentration = prior.levels * np.ones((len(active), len(self.columns), self.levels))
-        return {"probabilities": site("probabilities", dist.Dirichlet(concentration))}
+        counts = self._concentration(prior) * np.ones((len(active), len(self.columns), 1))
+        return {"probabilities": site("probabilities", dist.Dirichlet(counts))}
 
     def free(self, parameters: Parameters, statistics: Statistics) -> Parameters:
         return {"probabilities": free_probabilities(parameters["probabilities"], self.counts(statistics))}

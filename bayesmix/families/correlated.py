@@ -99,8 +99,11 @@ class Correlated(Normal):
     def update(self, statistics: Statistics, kappa: Array | float) -> tuple[Array, Array, Array]:
         """The rows, the posterior mean, and the matrix of squares about it, pooled if the covariance is."""
         rows, total, products = namespace(statistics).split(statistics[..., self.d :], [1, 1 + self.d], -1)
+        products, mean = symmetric(products, self.d), self.units.prior_mean
+        if self.units.priors:
+            total, products = total + kappa * mean, products + outer(kappa * mean, mean)
         location = total / (rows + kappa)
-        squares = symmetric(products, self.d) - outer(total, location)
+        squares = products - outer(total, location)
         return rows, location, squares.sum(-3, keepdims=True) if self.pooled else squares
 
     def freedom(self, prior: Prior) -> float:
@@ -130,22 +133,23 @@ class Correlated(Normal):
             {"location": location, "precision": self.floored_inverse(covariance, location)}, prior, active
         )
 
+    def prior_kappa(self, kappas: Array) -> Array:
+        return kappas.prod(keepdims=True) ** (1 / self.d)
+
     def hyper_shapes(self, prior: Prior, active: Active) -> Parameters:
         k = active.sum(-1)[..., None, None]
         matrices = (namespace(k).ones_like(k) if self.pooled else k) * np.ones(self.d)
-        return {
-            "spread": prior.spread_shape + self.freedom(prior) / 2 * matrices,
-            "kappa": prior.kappa_shape + k * self.d / 2,
-        }
+        (spread, _), (kappa, _) = self.hyperpriors(prior).values()
+        return {"spread": spread + self.freedom(prior) / 2 * matrices, "kappa": kappa + k * self.d / 2}
 
     def hyper_rates(self, parameters: Parameters, prior: Prior, active: Active) -> Parameters:
-        location, precision = parameters["location"], parameters["precision"]
+        location, precision = parameters["location"] - self.units.prior_mean, parameters["precision"]
+        (_, spread), (_, kappa) = self.hyperpriors(prior).values()
         diagonal = precision.diagonal(0, -2, -1)
         distance = (precision * outer(location, location)).sum((-2, -1)) * active
         return {
-            "spread": prior.spread_rate
-            + (diagonal if self.pooled else diagonal * active[..., None]).sum(-2, keepdims=True),
-            "kappa": prior.kappa_rate + distance.sum(-1)[..., None, None] / 2,
+            "spread": spread + (diagonal if self.pooled else diagonal * active[..., None]).sum(-2, keepdims=True),
+            "kappa": kappa + distance.sum(-1)[..., None, None] / 2,
         }
 
     def precision_shapes(self, statistics: Statistics, prior: Prior) -> Array:
@@ -185,7 +189,7 @@ class Correlated(Normal):
         )
         precision = site("precision", wishart.expand((1 if self.pooled else len(active),)))
         around = dist.MultivariateNormal(
-            np.zeros(self.d), precision_matrix=hyper["kappa"] * precision, validate_args=False
+            self.units.prior_mean, precision_matrix=hyper["kappa"] * precision, validate_args=False
         )
         return hyper | {"precision": precision, "location": site("location", around.expand((len(active),)))}
 

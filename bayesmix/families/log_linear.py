@@ -22,7 +22,7 @@ from bayesmix.families.arrays import (
     static,
 )
 from bayesmix.families.base import LEAST_COUNT, LEAST_ROWS, ConjugateFamily, Site, Variates
-from bayesmix.families.categorical import log_beta
+from bayesmix.families.categorical import concentration, log_beta
 from bayesmix.families.cross_table import CrossTable
 from bayesmix.families.entries import Entry, Quantity
 from bayesmix.families.prior import Prior
@@ -48,6 +48,7 @@ class LogLinear(CrossTable, ConjugateFamily):
     """
 
     factors: tuple[Factor, ...] = static()
+    prior_counts: Array | None = None  # as in `Categorical`
 
     @property
     def name(self) -> str:
@@ -81,7 +82,9 @@ class LogLinear(CrossTable, ConjugateFamily):
         return prod(by_cell, start=np.ones((1, self.n_cells)))
 
     def _concentration(self, factor: Factor, prior: Prior) -> Array:
-        return prior.levels * np.ones(self.margin(factor.members).shape[1])
+        cells, (first, *others) = self.margin(factor.members).shape[1], factor.members
+        own = None if others or self.prior_counts is None else self.prior_counts[first, :cells]
+        return concentration(prior, own, cells)
 
     def probabilities(self, parameters: Parameters) -> Array:
         product = self._product(parameters, self.named)

@@ -31,6 +31,8 @@ from bayesmix.families.units import Units
 ON_FLOOR = 0.999
 """A floor that is this share of a variance holds it. A floor can move a little with the cluster's mean."""
 
+_NEARLY_FIXED = 1000.0  # the shape of a hyperprior that a column's own prior has settled
+
 
 @pytree
 class Normal(ConjugateFamily):
@@ -38,6 +40,7 @@ class Normal(ConjugateFamily):
 
     kind = "normal"
     has_variance = True
+    prior_keys = ("mean", "mean_sd", "sd")
     units: Units
     pooled: bool = static(default=False)
 
@@ -82,6 +85,8 @@ class Normal(ConjugateFamily):
     def update(self, statistics: Statistics, kappa: Array | float) -> tuple[Array, Array, Array]:
         """The rows, the posterior mean and the sum of squares about it, given `kappa` prior rows."""
         rows, total, squares = namespace(statistics).split(statistics, 3, -1)
+        if self.units.priors:
+            total, squares = total + kappa * self.units.prior_mean, squares + kappa * self.units.prior_mean**2
         location = total / (rows + kappa)
         return rows, location, namespace(statistics).maximum(squares - total * location, 0.0)
 
@@ -108,22 +113,38 @@ class Normal(ConjugateFamily):
         least = self.units.least_variance(location)
         return least.max(-2, keepdims=True) if self.pooled else least
 
+    def prior_kappa(self, kappas: Array) -> Array:
+        """From the columns' own priors to one for each kappa."""
+        return kappas
+
+    def hyperpriors(self, prior: Prior) -> dict[str, tuple[Array | float, Array | float]]:
+        """The shape and rate of the spread's gamma prior, and of kappa's."""
+        shared = {"spread": (prior.spread_shape, prior.spread_rate), "kappa": (prior.kappa_shape, prior.kappa_rate)}
+        if not (own := self.units.priors):
+            return dict(shared)
+        means = {"spread": prior.precision_shape * own.variance, "kappa": self.prior_kappa(own.kappa)}
+        where = namespace(*means.values()).where
+        return {
+            name: (where(mean > 0, _NEARLY_FIXED, shape), where(mean > 0, _NEARLY_FIXED / (mean + TINY**2), rate))
+            for (shape, rate), (name, mean) in zip(shared.values(), means.items(), strict=True)
+        }
+
     def hyper_shapes(self, prior: Prior, active: Active) -> Parameters:
         """The shapes of the hyperparameters' gamma conditionals."""
         k = active.sum(-1)[..., None, None] * np.ones(len(self.columns))
         variances = namespace(k).ones_like(k) if self.pooled else k
-        return {
-            "spread": prior.spread_shape + prior.precision_shape * variances,
-            "kappa": prior.kappa_shape + k / 2,
-        }
+        (spread, _), (kappa, _) = self.hyperpriors(prior).values()
+        return {"spread": spread + prior.precision_shape * variances, "kappa": kappa + k / 2}
 
     def hyper_rates(self, parameters: Parameters, prior: Prior, active: Active) -> Parameters:
         """The rates of the hyperparameters' gamma conditionals."""
         precision = parameters["precision"]
         counted = precision * active[..., None]
+        (_, spread), (_, kappa) = self.hyperpriors(prior).values()
+        distance = counted * (parameters["location"] - self.units.prior_mean) ** 2
         return {
-            "spread": prior.spread_rate + (precision if self.pooled else counted).sum(-2, keepdims=True),
-            "kappa": prior.kappa_rate + (counted * parameters["location"] ** 2).sum(-2, keepdims=True) / 2,
+            "spread": spread + (precision if self.pooled else counted).sum(-2, keepdims=True),
+            "kappa": kappa + distance.sum(-2, keepdims=True) / 2,
         }
 
     def precision_shapes(self, statistics: Statistics, prior: Prior) -> Array:
@@ -165,12 +186,12 @@ class Normal(ConjugateFamily):
     def declare_hyper(self, site: Site, prior: Prior, kappas: int) -> Parameters:
         from bayesmix.families.distributions import dist
 
-        unbounded = dist.Gamma(prior.spread_shape, prior.spread_rate)
+        unbounded, kappa = (dist.Gamma(*shape_and_rate) for shape_and_rate in self.hyperpriors(prior).values())
         return {
             "spread": site(
                 "spread", dist.LeftTruncatedGamma(unbounded, self.units.floor[None] ** 2, validate_args=False)
             ),
-            "kappa": site("kappa", dist.Gamma(prior.kappa_shape, prior.kappa_rate).expand((1, kappas))),
+            "kappa": site("kappa", kappa.expand((1, kappas))),
         }
 
     def declare(self, site: Site, prior: Prior, active: Active) -> Parameters:
@@ -181,7 +202,8 @@ class Normal(ConjugateFamily):
         precision = site(
             "precision", dist.Gamma(prior.precision_shape, hyper["spread"]).expand((1 if self.pooled else k, d))
         )
-        location = site("location", dist.Normal(0.0, (hyper["kappa"] * precision) ** -0.5).expand((k, d)))
+        around = dist.Normal(self.units.prior_mean, (hyper["kappa"] * precision) ** -0.5)
+        location = site("location", around.expand((k, d)))
         return hyper | {"precision": precision, "location": location}
 
     def free(self, parameters: Parameters, statistics: Statistics) -> Parameters:

@@ -35,7 +35,9 @@ class Poisson(ConjugateFamily):
     kind = "poisson"
     is_discrete = True
     takes = "whole numbers from 0"
-    average: Array
+    prior_keys = ("rate", "rate_sd")
+    average: Array  # the prior mean of the rates
+    prior_shape: Array | None = None  # zero for a column without a prior of its own
 
     @classmethod
     def rejects(cls, cells: np.ndarray) -> np.ndarray:
@@ -47,7 +49,9 @@ class Poisson(ConjugateFamily):
 
     @classmethod
     def build(cls, variables: Sequence[Variable], pooled: bool) -> Sequence["Poisson"]:
-        return [cls(positions(variables), gather(variables, "average"))]
+        rate, sd = gather(variables, "prior_rate", 0.0), gather(variables, "prior_rate_sd", 1.0)
+        average = np.where(rate > 0, rate, gather(variables, "average"))
+        return [cls(positions(variables), average, (rate / sd) ** 2 if rate.any() else None)]
 
     @property
     def width(self) -> int:
@@ -71,14 +75,16 @@ class Poisson(ConjugateFamily):
         xp = namespace(parameters["rate"])
         return xp.concatenate([-parameters["rate"], xp.log(parameters["rate"])], -1)
 
-    def update(self, statistics: Statistics, prior: Prior) -> tuple[Array, Array]:
-        """The shape and rate of the gamma posterior."""
+    def update(self, statistics: Statistics, prior: Prior | None) -> tuple[Array, Array]:
+        """The shape and rate of the gamma posterior. A vanishing prior leaves an empty cluster at the average."""
         rows, total = namespace(statistics).split(statistics, 2, -1)
-        return prior.count_shape + total, prior.count_shape / self.average + rows
+        shape: Array | float = prior.count_shape if prior else TINY
+        if prior and self.prior_shape is not None:
+            shape = self.prior_shape + shape * (self.prior_shape == 0)
+        return shape + total, shape / self.average + rows
 
     def m_step(self, statistics: Statistics, previous: Parameters, prior: Prior | None, active: Active) -> Parameters:
-        # Maximum likelihood is the limit of a vanishing prior, which leaves an empty cluster at the average.
-        shape, rate = self.update(statistics, prior or Prior(count_shape=TINY))
+        shape, rate = self.update(statistics, prior)
         return {"rate": namespace(shape).maximum(shape - (prior is not None), TINY) / rate}
 
     def gamma_shapes(self, statistics: Statistics, prior: Prior, active: Active) -> Parameters:

@@ -1,15 +1,20 @@
 """The one prior that MAP estimation and every sampler share."""
 
+from collections.abc import Hashable, Mapping
 from dataclasses import fields, replace
+from math import isfinite
+from numbers import Real
 
 from bayesmix.errors import DataError
-from bayesmix.families.arrays import pytree
+from bayesmix.families.arrays import pytree, static
+from bayesmix.frozen import FrozenDict, freeze
 
 
 @pytree
 class Prior:
-    """A unit-free prior: numeric columns are centred on their median and divided by their standard deviation.
+    """A prior without units, but for those of single `columns`.
 
+    Numeric columns are centred on their median and divided by their standard deviation.
     Gamma distributions are written (shape, rate). `docs/model.md` gives the reasons for each choice.
 
     Attributes:
@@ -25,6 +30,10 @@ class Prior:
         coefficient_sd: The standard deviation of each cluster's coefficient on a standardised covariate, and of the
             slope of a direct effect.
         noise_odds: The share of noise is Beta(1, noise_odds).
+        columns: Priors for single columns, in their own units, which replace the above for them. A normal or hurdle
+            column takes `{"mean": 40, "mean_sd": 10, "sd": 8}`: where the clusters' means lie, how far from there,
+            and the standard deviation within a cluster. A categorical one takes a Dirichlet count for each level,
+            as in `{"yes": 2, "no": 8}`, and a Poisson one `{"rate": 3, "rate_sd": 2}`.
     """
 
     proportions: float = 4.0
@@ -37,9 +46,18 @@ class Prior:
     count_shape: float = 1.0
     coefficient_sd: float = 2.0
     noise_odds: float = 9.0
+    columns: Mapping[Hashable, Mapping[Hashable, float]] = static(default_factory=FrozenDict)
+
+    @property
+    def shared(self) -> dict[str, float]:
+        """The fields that apply to every column."""
+        return {field.name: float(getattr(self, field.name)) for field in fields(self) if field.name != "columns"}
 
     def scaled(self, strength: float) -> "Prior":
-        """A tighter prior on the clusters' parameters for a `strength` above 1, and a looser one below."""
+        """A tighter prior on the clusters' parameters for a `strength` above 1, and a looser one below.
+
+        Those of single `columns` stay as they are.
+        """
         return replace(
             self,
             levels=self.levels * strength,
@@ -50,13 +68,27 @@ class Prior:
 
     def checked(self, *, needs_mode: bool = False) -> "Prior":
         """This prior with float fields, or a `DataError` if it is improper or lacks a mode that is needed."""
-        settings = {field.name: float(getattr(self, field.name)) for field in fields(self)}
-        for name, value in settings.items():
+        for name, value in self.shared.items():
             if not 0 < value < float("inf"):
                 raise DataError(f"Prior({name}={value}) is improper: give a positive number.")
             if value < 1 and (name == "precision_shape" or (needs_mode and name in _UNBOUNDED_BELOW_ONE)):
                 raise DataError(f"Prior({name}={value}) has no mode: give at least 1.")
-        return replace(self, **settings)
+        if not isinstance(self.columns, Mapping) or not all(map(_is_numbers, self.columns.values())):
+            raise DataError(
+                "`columns` of a prior takes a dict of numbers for each column, such as "
+                f"{{'age': {{'mean': 40, 'mean_sd': 10, 'sd': 8}}}}, not {self.columns!r}."
+            )
+        columns = {name: {key: float(value) for key, value in own.items()} for name, own in self.columns.items()}
+        return Prior(**self.shared, columns=freeze(columns))
+
+
+def _is_numbers(given: object) -> bool:
+    return isinstance(given, Mapping) and all(isinstance(value, Real) and isfinite(value) for value in given.values())
+
+
+def of_level(place: int) -> str:
+    """The name of the constant that holds a level's prior count."""
+    return f"prior_count{place}"
 
 
 _UNBOUNDED_BELOW_ONE = ("proportions", "levels", "kappa_shape", "count_shape", "noise_odds")

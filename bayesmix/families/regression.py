@@ -204,6 +204,13 @@ class Regression(ConjugateFamily):
         centres = totals / (totals[..., :1] + kappa[..., None] + TINY)
         return moments[..., parents, :] - sums[..., parents, None] * centres[..., self.children, :]
 
+    def _pull_of_priors(self, moments: Array, kappa: Array) -> Array:
+        """What the prior means take from `_scatter` in the normal columns, as (..., clusters, effects, d)."""
+        sums = moments[..., 0, :]
+        rows = namespace(sums).where(self._is_common, sums[..., :1].sum(-2, keepdims=True), sums[..., :1])
+        shift = kappa * self.units.prior_mean / (rows + kappa + TINY)
+        return outer(sums[..., 1 + self.parents], shift)
+
     def _least_squares(
         self, moments: Array, previous: Parameters, prior: Prior | None, damped: bool
     ) -> Iterator[tuple[str, Array, Array]]:
@@ -216,6 +223,8 @@ class Regression(ConjugateFamily):
         precision = (self._precision(previous) if previous else xp.eye(self.d))[..., self.children, :]
         information = precision[..., self.children] * scatter[..., parents]
         score = (precision * scatter[..., 1 : 1 + self.d]).sum(-1)
+        if self.units.priors:
+            score -= (precision * self._pull_of_priors(moments, side_by_side(kappa))).sum(-1)
         if damped:
             of_children, squares = precision[..., self.children].diagonal(0, -2, -1), moments[..., parents, parents]
             damping = _DAMPING * of_children * squares + TINY
@@ -256,7 +265,7 @@ class Regression(ConjugateFamily):
 
     def gamma_shapes(self, statistics: Statistics, prior: Prior, active: Active) -> Parameters:
         shapes = self.table.gamma_shapes(self._split(statistics)[1], prior, active)
-        no_slopes = {name: np.zeros((1, span.stop - span.start)) for name, span in self._effects.items()}
+        no_slopes: Parameters = {name: np.zeros((1, span.stop - span.start)) for name, span in self._effects.items()}
         for family, own in self._of_blocks(statistics, no_slopes):
             shapes |= _prefixed(family.name, family.gamma_shapes(own, prior, active))
         return shapes

@@ -1,7 +1,8 @@
 """The way between a user's numbers and the standardised ones on which normal columns are modelled."""
 
 from collections.abc import Sequence
-from typing import Self
+from dataclasses import replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -14,6 +15,14 @@ _FARTHEST = 1e100  # in standard deviations, so that the square of a wild new va
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(40)  # enough for a log-normal's sd at a sigma of 3
 
 
+class ColumnPriors(NamedTuple):
+    """What the user believes of some columns, standardised. All three are zero for a column without its own prior."""
+
+    mean: Array
+    variance: Array  # within a cluster
+    kappa: Array
+
+
 @pytree
 class Units:
     """Each column is mapped by any transform, centred and scaled. `floor` is its least standardised sd."""
@@ -23,6 +32,7 @@ class Units:
     floor: Array
     transforms: Transforms | None = None
     means: Array | None = None  # of the clusters, if their locations are intercepts and so say nothing of that
+    priors: ColumnPriors | None = None
 
     @staticmethod
     def measure(variable: Variable, cells: np.ndarray, weights: np.ndarray) -> dict[str, float]:
@@ -46,7 +56,20 @@ class Units:
     @classmethod
     def of(cls, variables: Sequence[Variable]) -> Self:
         transforms = Transforms.of(variables) if any(variable.transform for variable in variables) else None
-        return cls(gather(variables, "centre"), gather(variables, "scale"), gather(variables, "floor"), transforms)
+        units = cls(gather(variables, "centre"), gather(variables, "scale"), gather(variables, "floor"), transforms)
+        mean, mean_sd, sd = (gather(variables, f"prior_{key}", np.nan) for key in ("mean", "mean_sd", "sd"))
+        return units if np.isnan(mean).all() else replace(units, priors=units._standardised(mean, mean_sd, sd))
+
+    def _standardised(self, mean: np.ndarray, mean_sd: np.ndarray, sd: np.ndarray) -> ColumnPriors:
+        """A transform stretches the standard deviations by its slope at the mean."""
+        cells = mean[:, None]
+        log_slope = self.transforms.log_slope(self._known(cells, self.transforms))[0] if self.transforms else 0.0
+        variance = (sd * np.exp(log_slope) / self.scale) ** 2
+        return ColumnPriors(self.standardise(cells)[1][:, 0], *np.nan_to_num([variance, (sd / mean_sd) ** 2]))
+
+    @property
+    def prior_mean(self) -> Array:
+        return self.priors.mean if self.priors else np.zeros(len(self.centre))
 
     def _known(self, cells: Values, transforms: Transforms) -> Array:
         """The cells as (rows, columns), with a valid number in each gap, so that no derivative is NaN."""

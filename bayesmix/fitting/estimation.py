@@ -19,6 +19,7 @@ from bayesmix.fitting.settings import Settings, checked
 from bayesmix.fitting.specifying import Groups, ModelOptions, TransformsByColumn, specify
 from bayesmix.inference.em.optima import find_optima
 from bayesmix.inference.em.queue import Task, complete
+from bayesmix.model.column_priors import with_column_priors
 from bayesmix.model.specification import Specification
 from bayesmix.model.structure import Structure
 from bayesmix.table.declarations import Levels, Missing, Types
@@ -221,6 +222,7 @@ def fit_each_k(
     if len(failures) == len(ks):
         raise DataError(failures[ks[0]])
     wanted = [k for k in ks if k not in failures]
+    specification = with_column_priors(specification, settings.prior, table.schema.levels, needs_mode=True)
     mixture = specification.mixture
     optima = yield from find_optima(
         mixture,

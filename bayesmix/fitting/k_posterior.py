@@ -16,6 +16,7 @@ from bayesmix.inference.blocks import spare_width
 from bayesmix.inference.em.starts import random_centres
 from bayesmix.inference.mcmc import gibbs
 from bayesmix.inference.mcmc.telescoping import Telescoping, arrangements
+from bayesmix.model.column_priors import with_column_priors
 from bayesmix.model.specification import Specification
 from bayesmix.table.rows import Table
 
@@ -135,6 +136,7 @@ def count_clusters(
     check_limit("clusters", max_k, "Lower `max_k`.")
     check_whole("draws", 1 if draws is None else draws)
     check_whole("seed", seed, 0)
+    specification = with_column_priors(specification, prior, table.schema.levels)
     mixture, values = specification.mixture, conjugate_rows(table, specification, "The posterior over K")
     n, width, rng = values.shape[1], spare_width(max_k), np.random.default_rng(seed)
     features = mixture.features(values[:, rng.permutation(n)[:4096]]).T

@@ -20,6 +20,7 @@ from bayesmix.inference.em.search import ROUGH_TOL, Optimum
 from bayesmix.learning.candidate import noise_share
 from bayesmix.learning.proposals import Learner, Proposal, Proposals
 from bayesmix.learning.rule import Choice
+from bayesmix.model.column_priors import with_column_priors
 from bayesmix.model.density import Density
 from bayesmix.model.specification import Specification
 from bayesmix.model.structure import all_of
@@ -91,7 +92,8 @@ class Lesson(Frozen):
             else v
             for v in measured.variables
         ]
-        return replace(measured, variables=tuple(raised))
+        floored = replace(measured, variables=tuple(raised))
+        return with_column_priors(floored, self.stated.settings.prior, table.schema.levels, needs_mode=True)
 
     def _optimum(self, specification: Specification, responsibilities: np.ndarray) -> Optimum:
         mixture, settings, sample = specification.mixture, self.stated.settings, self.proposals.sample

@@ -9,6 +9,7 @@ from bayesmix.fitting.estimation import candidates
 from bayesmix.fitting.result import Fit
 from bayesmix.fitting.specifying import ModelOptions, specify
 from bayesmix.inference.numpyro_model import mixture_model
+from bayesmix.model.column_priors import with_column_priors
 from bayesmix.model.mixture import Theta
 
 
@@ -50,4 +51,6 @@ def numpyro_model(
     # NumPyro's `log_likelihood` and `Predictive` ignore a scale, so frequencies have to be rows.
     rows = table.by_frequency("The NumPyro model") if table.frequencies.max() > 1 else slice(None)
     survey_weights = (table.weights / table.frequencies)[rows]
-    return mixture_model(specification.mixture, (prior or Prior()).checked(), k, table.values[:, rows], survey_weights)
+    prior = (prior or Prior()).checked()
+    mixture = with_column_priors(specification, prior, table.schema.levels).mixture
+    return mixture_model(mixture, prior, k, table.values[:, rows], survey_weights)

@@ -16,6 +16,7 @@ from bayesmix.inference.mcmc import gibbs
 from bayesmix.inference.mcmc.draws import nuts_chain, relabel, relabel_by_rows
 from bayesmix.inference.numpyro_model import mixture_model
 from bayesmix.inference.runtime import in_threads
+from bayesmix.model.column_priors import with_column_priors
 from bayesmix.model.mixture import Theta, as_sites, from_sites
 from bayesmix.model.specification import Specification
 from bayesmix.table.rows import Table
@@ -28,9 +29,12 @@ _LEAST_ESS = 400
 _MOST_THINNING = 32
 
 
-def prior_of(fit: Fit, prior: Prior | None) -> Prior:
-    """The prior given, or else the fit's own, or else the default."""
-    return (prior or fit.settings.prior or Prior()).checked()
+def under_prior(fit: Fit, prior: Prior | None) -> tuple[Fit, Prior]:
+    """The prior given, or else the fit's own, or else the default, with the fit made ready for it."""
+    if not isinstance(prior, Prior | None):
+        raise DataError(f"prior must be None or a `bm.Prior()`, not {prior!r}.")
+    prior = (prior or fit.settings.prior or Prior()).checked()
+    return replace(fit, specification=with_column_priors(fit.specification, prior, fit.schema.levels)), prior
 
 
 def conjugate_rows(table: Table, specification: Specification, purpose: str) -> np.ndarray:
@@ -59,8 +63,9 @@ def gibbs_kernel(fit: Fit, *, prior: Prior | None = None, data: object = None) -
         >>> MCMC(bm.gibbs_kernel(fit), num_warmup=100, num_samples=100).num_samples
         100
     """
-    values = conjugate_rows(with_rows(fit, data).rows(), fit.specification, "Gibbs sampling")
-    return gibbs.Gibbs.on(fit.mixture, prior_of(fit, prior), values, fit.optimum.statistics)
+    fit, prior = under_prior(with_rows(fit, data), prior)
+    values = conjugate_rows(fit.rows(), fit.specification, "Gibbs sampling")
+    return gibbs.Gibbs.on(fit.mixture, prior, values, fit.optimum.statistics)
 
 
 def chains_at(
@@ -201,7 +206,7 @@ def sample(
     for name, value, least in (("chains", chains, 1), ("draws", draws, 4), ("warmup", warmup, 1), ("seed", seed, 0)):
         check_whole(name, value, least)
     check_whole("thin", 1 if thin is None else thin)
-    fit, prior = with_rows(fit, data), prior_of(fit, prior)
+    fit, prior = under_prior(with_rows(fit, data), prior)
     table = fit.rows()
     repeats = table.repeats("Posterior sampling")
     groups: dict[str, Any] = {}

@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesmix.families.prior import Prior
 from bayesmix.fitting.result import Fit
-from bayesmix.fitting.sampling import by_nuts, chains_at, gibbs_kernel, prior_of
+from bayesmix.fitting.sampling import by_nuts, chains_at, gibbs_kernel, under_prior
 from bayesmix.inference.blocks import spare_width
 from bayesmix.inference.mcmc import gibbs
 from bayesmix.inference.mcmc.draws import pointwise
@@ -41,6 +41,7 @@ class Draws(NamedTuple):
 
 def short_run(fit: Fit, prior: Prior | None, seed: int, draws: int = 1000) -> Draws:
     """Chains from the fit, for quantities that do not depend on the clusters' labels. NUTS needs half the draws."""
+    fit, prior = under_prior(fit, prior)
     if fit.is_conjugate:
         sampler, state = chains_at(gibbs_kernel(fit, prior=prior), fit.optimum.statistics, spare_width(fit.k), 4, seed)
         state, _ = gibbs.run(sampler, state, gibbs.CHUNK)
@@ -48,5 +49,5 @@ def short_run(fit: Fit, prior: Prior | None, seed: int, draws: int = 1000) -> Dr
         active = np.asarray(state.active[0])
     else:
         fit.rows().repeats("Posterior sampling")
-        theta, active = by_nuts(fit, prior_of(fit, prior), 2, _WARMUP, ceil(draws / 4), seed)[0], np.ones(fit.k, bool)
+        theta, active = by_nuts(fit, prior, 2, _WARMUP, ceil(draws / 4), seed)[0], np.ones(fit.k, bool)
     return Draws(fit, jax.tree.map(lambda array: array.reshape(-1, *array.shape[2:]), theta), active)

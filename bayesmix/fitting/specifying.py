@@ -129,7 +129,7 @@ def _membership(table: Table) -> Membership:
 def specification_of(table: Table, structure: Structure) -> Specification:
     """The model with this structure, measured on a table's rows."""
     variables = variables_of(table.schema, structure)
-    check_rows(structure, variables, table.values, {column.name: column.levels for column in table.schema.columns})
+    check_rows(structure, variables, table.values, table.schema.levels)
     with np.errstate(invalid="ignore", divide="ignore"):  # a cell outside a transform's domain is refused next
         specification = Specification.measured(variables, structure, _membership(table), table.values, table.weights)
     if structure.transforms:

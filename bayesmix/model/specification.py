@@ -11,6 +11,7 @@ import numpy as np
 from bayesmix.errors import check_limit, listing
 from bayesmix.families import FAMILIES
 from bayesmix.families.base import Family, Variable, positions
+from bayesmix.families.categorical import prior_counts
 from bayesmix.families.common import in_common
 from bayesmix.families.correlated import Correlated
 from bayesmix.families.cross_table import Joint
@@ -146,7 +147,7 @@ class Specification(Frozen):
         margins += [[variable] for side in self._singles(variables) for variable in side]
         factors = [Factor(tuple(place[v.name] for v in margin), self._is_common(margin)) for margin in margins]
         factors += [Factor((place[a], place[b]), shared=True, is_effect=True) for a, b in effects if b in place]
-        return LogLinear(positions(variables), _levels(variables), number, tuple(factors))
+        return LogLinear(positions(variables), _levels(variables), number, tuple(factors), prior_counts(variables))
 
     def _regression(
         self, variables: _Variables, table: LogLinear, effects: Sequence[tuple[Hashable, Hashable]]

@@ -115,6 +115,11 @@ class Schema:
         return [column.name for column in (*self.stored, self.frequencies, self.weights) if column]
 
     @property
+    def levels(self) -> dict[Hashable, tuple[Hashable, ...]]:
+        """Each modelled column's levels, which for a numeric one are none."""
+        return {column.name: column.levels for column in self.columns}
+
+    @property
     def width(self) -> int:
         return len(self.stored)
 

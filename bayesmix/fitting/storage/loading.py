@@ -20,6 +20,7 @@ from bayesmix.fitting.storage import layout
 from bayesmix.fitting.storage.migrations import MIGRATIONS
 from bayesmix.inference.em.search import Optimum
 from bayesmix.model.checks import check_structure
+from bayesmix.model.column_priors import column_priors
 from bayesmix.model.logit import Logit
 from bayesmix.model.membership import Membership, Proportions
 from bayesmix.model.specification import Specification
@@ -158,7 +159,8 @@ def _fit(model: layout.Model) -> Fit:
     infinite = np.zeros((evidence.k - 1, len(schema.terms)) if schema.covariates else (0, 0), bool)
     for cluster, term in summary.infinite:
         infinite[cluster, term] = True
-    prior = None if search.prior is None else Prior(**search.prior).checked()
+    columns = column_priors(specification, schema.levels)
+    prior = None if search.prior is None else Prior(**search.prior, columns=columns).checked()
     fit = Fit(
         schema,
         specification,

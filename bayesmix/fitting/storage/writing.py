@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Hashable
-from dataclasses import asdict
 from typing import Any
 
 import msgspec
@@ -108,7 +107,7 @@ def save(
             infinite=tuple((cluster, term) for cluster, term in np.argwhere(infinite).tolist()),
         ),
         search=layout.Search(
-            prior=asdict(settings.prior) if settings.prior else None,
+            prior=settings.prior.shared if settings.prior else None,
             starts=settings.starts,
             tol=settings.tol,
             seed=settings.seed,
