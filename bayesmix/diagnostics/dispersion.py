@@ -25,13 +25,13 @@ def _savings(fit: Fit) -> dict[Hashable, float]:
     return savings
 
 
-def overdispersed(selection: Selection, k: int) -> list[Hashable]:
-    """The counts whose spread lets some smaller K beat `k`."""
+def overdispersed(selection: Selection, k: int) -> tuple[int, list[Hashable]]:
+    """The least K that beats `k` once counts may spread more, with those counts. Without any, it is `k`."""
     if not any(FAMILIES[column.type].is_discrete and not column.levels for column in selection.schema.columns):
-        return []
+        return k, []
     scores = selection.scores["AIC3"]
     for smaller in (size for size in selection if size < k):
         savings = _savings(selection[smaller])
         if scores[smaller] - sum(savings.values()) + _MARGIN < min(scores[k], scores[smaller]):
-            return [name for name, saving in savings.items() if saving > max(savings.values()) / 4]
-    return []
+            return smaller, [name for name, saving in savings.items() if saving > max(savings.values()) / 4]
+    return k, []

@@ -10,9 +10,12 @@ import pandas as pd
 from bayesmix.errors import DataError, check_limit, check_whole, listing
 from bayesmix.families.prior import Prior
 from bayesmix.fitting.display import Block, Displayed
-from bayesmix.fitting.sampling import conjugate_rows
+from bayesmix.fitting.estimation import fit_each_k
+from bayesmix.fitting.sampling import conjugate_rows, with_bends_held
+from bayesmix.fitting.settings import Settings
 from bayesmix.fitting.specifying import ModelOptions, specify
 from bayesmix.inference.blocks import spare_width
+from bayesmix.inference.em.queue import complete
 from bayesmix.inference.em.starts import random_centres
 from bayesmix.inference.mcmc import gibbs
 from bayesmix.inference.mcmc.telescoping import Telescoping, arrangements
@@ -21,7 +24,9 @@ from bayesmix.model.specification import Specification
 from bayesmix.table.rows import Table
 
 _MOST_DISTANCE = 0.15
-_EXTENSIONS = 2
+_FIRST_DRAWS = 2000
+_MOST_DRAWS = (8000, 32_000)  # on a large table, and on a small one
+_SMALL = 100_000  # rows times features
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,8 +78,8 @@ class PosteriorK(Displayed):
         notes = []
         if not self.converged:
             notes.append(
-                f"The chains from below and from above disagree (distance {self.disagreement:.2f}), so these "
-                "probabilities are rough. Raise `draws`."
+                f"After {self.draws.shape[1]:,} draws, the chains from below and from above disagree (distance "
+                f"{self.disagreement:.2f}), so these probabilities are rough."
             )
         if self.max_k in self.credible_set():
             notes.append(
@@ -104,18 +109,19 @@ def posterior_k(
     """The posterior over the number of clusters, from two chains started at one cluster and two at `max_k`.
 
     Args:
-        data: A DataFrame, described by the keywords of `select`.
+        data: A DataFrame, described by the keywords of `select`. `structure=selection.best.structure` gives the
+            posterior under a learned structure. A transform that is to be learned is held at its estimate.
         max_k: The most components that the prior allows.
         prior: The prior of the clusters' parameters. Its `proportions` is not used: here that is 1.
-        draws: The sweeps kept from each chain, after half as many again. By default 2,000, doubled up to
-            twice while the two ends disagree.
+        draws: The sweeps kept from each chain, after half as many again. By default 2,000, doubled while
+            the two ends disagree, up to 32,000, or 8,000 on a large table.
         seed: Seeds the chains.
 
     Returns:
         A `PosteriorK`.
 
     Raises:
-        DataError: If the table cannot be used, and under survey weights, or if the model is not conjugate.
+        DataError: If the table cannot be used, under survey weights, and with covariates.
 
     Examples:
         >>> import numpy as np
@@ -125,17 +131,21 @@ def posterior_k(
         >>> bm.posterior_k(data).mode
         3
     """
-    return count_clusters(*specify(data, **options), max_k, (prior or Prior()).checked(), draws, seed)
+    check_whole("max_k", max_k, 2)
+    check_limit("clusters", max_k, "Lower `max_k`.")
+    check_whole("draws", 1 if draws is None else draws)
+    check_whole("seed", seed, 0)
+    table, specification = specify(data, **options)
+    if specification.mixture.bends:
+        (fits,) = complete([fit_each_k(table, specification, list(range(1, max_k + 1)), Settings(seed=seed))])
+        specification = with_bends_held(fits.best).specification
+    return count_clusters(table, specification, max_k, (prior or Prior()).checked(), draws, seed)
 
 
 def count_clusters(
     table: Table, specification: Specification, max_k: int, prior: Prior, draws: int | None, seed: int
 ) -> PosteriorK:
     """The work of `posterior_k` on a prepared table."""
-    check_whole("max_k", max_k, 2)
-    check_limit("clusters", max_k, "Lower `max_k`.")
-    check_whole("draws", 1 if draws is None else draws)
-    check_whole("seed", seed, 0)
     specification = with_column_priors(specification, prior, table.schema.levels)
     mixture, values = specification.mixture, conjugate_rows(table, specification, "The posterior over K")
     n, width, rng = values.shape[1], spare_width(max_k), np.random.default_rng(seed)
@@ -146,10 +156,11 @@ def count_clusters(
     starts = np.asarray(mixture.started(starts))
     sampler = Telescoping.on(mixture, prior, values, starts[0], arrangements=arrangements(max_k, width))
 
-    length = draws or 2000
+    length, (on_large, on_small) = draws or _FIRST_DRAWS, _MOST_DRAWS
+    most = draws or (on_small if n * mixture.width <= _SMALL else on_large)
     state, _ = gibbs.run(sampler, sampler.state_at(starts, gibbs.key_from(seed)), ceil(length / 2))
-    for extension in range(1 if draws else 1 + _EXTENSIONS):
-        state, filled = gibbs.run(sampler, state, length * 2**extension)
-        if (result := PosteriorK(filled, int(max_k))).converged:
-            break
-    return result
+    while True:
+        state, filled = gibbs.run(sampler, state, length)
+        if (result := PosteriorK(np.maximum(filled, 1), int(max_k))).converged or length >= most:
+            return result
+        length *= 2

@@ -1,6 +1,6 @@
 """From the search's proposals to fits: whether a structure overturns the stated model, and its estimates."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -58,6 +58,14 @@ class Lesson(Frozen):
     def departs(self, k: int) -> bool:
         """Whether dependence, a transform or noise was learned at `k`, or a rival model fits better than any."""
         return bool(self.proposals.recount or self.proposals.at[k].structure.departures_from(self.stated.structure))
+
+    @property
+    def mended(self) -> list[Hashable]:
+        """The columns of the best fit that have a link, a transform or a tail which the stated model lacks."""
+        learned, stated, recount = self.best.structure, self.stated.structure, self.proposals.recount
+        linked = [name for pair in learned.direct_effects if pair not in stated.direct_effects for name in pair]
+        tails = recount.tails(self.choice.k) if recount and not recount.rival.is_trait else []
+        return [*linked, *(name for name in learned.transforms if name not in stated.transforms), *tails]
 
     @property
     def is_sampled(self) -> bool:

@@ -37,6 +37,17 @@ def under_prior(fit: Fit, prior: Prior | None) -> tuple[Fit, Prior]:
     return replace(fit, specification=with_column_priors(fit.specification, prior, fit.schema.levels)), prior
 
 
+def with_bends_held(fit: Fit) -> Fit:
+    """The same fit, with any transform that was to be learned stated at its estimate. That makes it conjugate."""
+    if not (bends := fit.mixture.bends):
+        return fit
+    theta = fit.theta
+    held = dict(zip(bends.columns.tolist(), theta.pop(bends.name)["bend"][0].tolist(), strict=True))
+    variables = tuple(replace(v, bend=held.get(v.position, v.bend)) for v in fit.specification.variables)
+    specification = replace(fit.specification, variables=variables)
+    return replace(fit, specification=specification, optimum=fit.optimum._replace(theta=theta))
+
+
 def conjugate_rows(table: Table, specification: Specification, purpose: str) -> np.ndarray:
     """The values with each row repeated by its frequency, if Gibbs sampling applies to this model of the table."""
     if obstacle := specification.mixture.obstacle_to_gibbs:

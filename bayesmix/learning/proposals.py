@@ -1,7 +1,8 @@
 """What callers ask of the search: whether the stated model holds, and a structure for each K."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -64,11 +65,14 @@ class Learner:
             for v in stated.variables
         ]
         self.variables = Specification.measured(bendable, Structure(noise=True), stated.membership, *rows).variables
-        self.screening = self._space(TO_SCREEN)
 
-    def _space(self, cells: int) -> Space:
+    @cached_property
+    def screening(self) -> Space:
+        return self.space(TO_SCREEN)
+
+    def space(self, cells: int, without: Collection[Hashable] = ()) -> Space:
         sample = learning_sample(self.variables, self.rows, cells, self.seed)
-        return Space.of(self.variables, self.stated.structure, sample)
+        return Space.of(self.variables, self.stated.structure, sample, without)
 
     def _proposal(self, space: Space, candidate: Candidate, derived: Structure = _NONE) -> Proposal:
         structure, floors = with_derived(structure_of(space, candidate), derived), dict[int, float]()
@@ -124,10 +128,10 @@ class Learner:
 
     def propose(self, most: int, advance: Callable[[], object]) -> Proposals:
         """The best structure at each K up to `most`."""
-        space = self._space(TO_SEARCH)
+        space = self.space(TO_SEARCH)
         plain = self._plain(space, most)
         if (derived := derived_columns(space, plain[most])).common:
-            space = Space.of(self.variables, space.stated, (space.values, space.weights), derived.common)
+            space = self.space(TO_SEARCH, derived.common)
         found = search(space, plain, self.seed, advance)
         return self._proposals(space, found, plain, derived)
 

@@ -66,7 +66,7 @@ def _merges(space: Space, larger: Candidate) -> Iterator[Start]:
         yield np.vstack([np.delete(old, both, 0), old[both].sum(0)]), larger
 
 
-def _race(space: Space, starts: list[Start], holder: Candidate | None = None) -> Candidate:
+def race(space: Space, starts: list[Start], holder: Candidate | None = None) -> Candidate:
     """The best that some starts at one K reach, or the `holder` if that is better."""
     cost = costs.parameter(space.n)
 
@@ -85,16 +85,16 @@ def search(
     space: Space, plain: Mapping[int, np.ndarray], seed: int, advance: Callable[[], object]
 ) -> dict[int, Candidate]:
     """Each K from 1 starts from its `plain` responsibilities and by splits, and on the way back by merges."""
-    rng, best = np.random.default_rng(seed), {1: _race(space, [(plain[1], None)])}
+    rng, best = np.random.default_rng(seed), {1: race(space, [(plain[1], None)])}
     advance()
     for k in range(2, max(plain) + 1):
         smaller = best[k - 1]
         is_bent = any(scale.bends.any() for scale in smaller.scales)
         starts: list[Start] = [(plain[k], smaller), *([(plain[k], None)] if is_bent else [])]
-        best[k] = _race(space, [*starts, *_splits(space, smaller, rng)])
+        best[k] = race(space, [*starts, *_splits(space, smaller, rng)])
         advance()
     for k in range(max(plain) - 1, 0, -1):
-        best[k] = _race(space, list(_merges(space, best[k + 1])), best[k])
+        best[k] = race(space, list(_merges(space, best[k + 1])), best[k])
         advance()
     return best
 
@@ -104,5 +104,5 @@ def descend(space: Space, clusters: Mapping[int, list[np.ndarray]]) -> dict[int,
     best: dict[int, Candidate] = {}
     for k in sorted(clusters, reverse=True):
         merges = _merges(space, best[k + 1]) if k + 1 in best else []
-        best[k] = _race(space, [*((own, None) for own in clusters[k]), *merges])
+        best[k] = race(space, [*((own, None) for own in clusters[k]), *merges])
     return best

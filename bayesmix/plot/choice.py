@@ -60,7 +60,7 @@ def criteria(selection: Selection, names: Iterable[str] | None = None) -> Figure
 
 
 def cross_check(check: "CrossCheck") -> Figure:
-    """The criteria, the posterior over K under each prior, and LOO, under the verdict.
+    """The criteria, each K's support beside the posterior, and LOO, under the verdict.
 
     Returns:
         A Matplotlib figure.
@@ -75,13 +75,19 @@ def cross_check(check: "CrossCheck") -> Figure:
     """
     figure, (left, middle, right) = panels(1, 3, (11, 3.7))
     _draw_criteria(left, check.selection, None)
-    table = check.table
-    for offset, (name, colour) in enumerate({"tighter prior": SKY, "posterior": BLUE, "looser prior": ORANGE}.items()):
-        label = "main prior" if name == "posterior" else name
-        middle.bar(table.index + 0.27 * (offset - 1), table[name], 0.27, color=colour, label=label)
-    middle.set(ylabel="Probability", ylim=(0, 1.15))
+    table, is_resampled = check.table, bool(check.judged.lesson)
+    priors = {
+        "tighter prior": ("tighter prior", SKY),
+        "posterior": ("main prior", BLUE),
+        "looser prior": ("looser prior", ORANGE),
+    }
+    bars = {"support": ("resamples", BLUE), "posterior": ("posterior", GREY)} if is_resampled else priors
+    for place, (name, (label, colour)) in enumerate(bars.items()):
+        width = 0.8 / len(bars)
+        middle.bar(table.index - 0.4 + width * (place + 0.5), table[name], width, color=colour, label=label)
+    middle.set(ylabel="Share" if is_resampled else "Probability", ylim=(0, 1.15))
     middle.legend(frameon=False, fontsize=8, ncols=3, loc="upper center", columnspacing=0.8, handlelength=1)
-    _over_k(middle, "Posterior over K")
+    _over_k(middle, "The choice, and the stated model's posterior" if is_resampled else "Posterior over K")
     loo = check.loo.table
     right.errorbar(loo.index, loo["elpd_diff"], loo["dse"], color=BLUE, marker="o", markersize=4)
     right.axhline(0, color=GREY, linewidth=1, linestyle=":")

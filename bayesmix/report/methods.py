@@ -20,11 +20,12 @@ def methods(analysis: Analysis) -> str:
     kinds = ", ".join(f"{count} {kind}" for kind, count in Counter(schema.types.values()).items())
     gaps = np.isnan(table.values).sum(0) @ table.frequencies
     search = f"{settings.starts} random starts" if settings.starts else "an adaptive search of random and split starts"
-    rule, starts = selection.leading_criterion, fit.optimum.starts
+    rule, starts, check = selection.leading_criterion, fit.optimum.starts, analysis.cross_check
     if selection.criterion == AUTO and selection.lesson:
         rule = "a penalised likelihood between AIC3 and ICL-BIC, with an allowance for the remaining misfit"
     elif selection.criterion == AUTO:
         rule += ", after a search found no further dependence, skew or outliers"
+    recount = selection.lesson.proposals.recount if selection.lesson else None
     sentences = {
         f"Finite mixture models with {listing(selection.fits, 50)} clusters were fitted to "
         f"{table.frequencies.sum():,.0f} "
@@ -43,6 +44,8 @@ def methods(analysis: Analysis) -> str:
         f"Of {starts} starts, {fit.optimum.starts_at_best} reached the reported solution.": starts,
         "The dependence, transforms and noise were learned from the same rows by structural EM (Friedman, 1997), at "
         "each number of clusters. Standard errors and tests take them as given.": selection.lesson,
+        "The count allowed for a normal latent trait within the clusters.": recount and recount.rival.is_trait,
+        "The count allowed for residuals with Johnson's S_U distribution.": recount and not recount.rival.is_trait,
         f"The prior was {settings.prior}.": settings.prior,
         f"The number of clusters was chosen by {rule}.": len(selection) > 1,
         "The number of clusters was set beforehand.": len(selection) == 1,
@@ -50,7 +53,10 @@ def methods(analysis: Analysis) -> str:
         and any(selection.penalties.values()),
         "It was cross-checked against the posterior of a mixture of finite mixtures under three priors, "
         "Pareto-smoothed "
-        "leave-one-out cross-validation, and posterior predictive checks.": analysis.cross_check,
+        "leave-one-out cross-validation, and posterior predictive checks.": check and not check.judged.lesson,
+        "The choice was repeated on Bayesian bootstrap resamples of the rows' log-likelihoods, with each number of "
+        "clusters under its own structure.": check and check.judged.lesson,
+        "Each cluster's stability was its mean Jaccard index over resamples (Hennig, 2007).": check and check.k > 1,
         "Each K was tested against K + 1 by the parametric bootstrap of the likelihood ratio.": analysis.blrt,
         "Standard errors came from "
         f"{'the sandwich estimator' if table.design.is_weighted else 'the observed information'}.": (

@@ -141,8 +141,9 @@ def _sections(analysis: Analysis) -> list[Section]:
         ]
         add(
             "Posterior checks",
-            _figure(plot.cross_check(check), "The criteria, the posterior over K, and LOO."),
+            _figure(plot.cross_check(check), "The criteria, the support for each K, and LOO."),
             *check.paragraphs()[2:],
+            *([check.stability.map("{:.0%}".format).to_frame("Overlap in resamples").T] if check.k > 1 else []),
             *tables,
         )
     if analysis.blrt:
@@ -208,7 +209,7 @@ def render(analysis: Analysis) -> str:
         is_automatic=selection.criterion == AUTO and len(selection) > 1,
         compared=len(selection) > 1,
         check=analysis.cross_check,
-        is_conjugate=selection.stated.is_conjugate and not selection.is_learned,
+        can_cross_check=not selection.schema.covariates and not selection.best.rows().design.is_weighted,
         notes=[*selection.notes, *analysis.notes],
         sections=_sections(analysis),
     )

@@ -24,6 +24,8 @@ def posterior_mode(selection: Selection) -> tuple[int, dict[str, Any]]:
     return check.posterior.mode, {
         "probabilities": check.posterior.probabilities.round(4),
         "credible_set": check.posterior.credible_set(),
+        "verdict": check.k,
+        "candidates": check.candidates,
         "confident": check.confident,
         "misfit": check.misfit,
         "suspects": check.suspects,
@@ -66,14 +68,15 @@ def trust(results: Results) -> pd.DataFrame:
         ['mean', 'mcse', 'data_sets']
     """
     rows = _posterior_rows(results)
-    confident, right = rows["confident"].astype(bool), rows["chosen"] == rows["k"]
+    # In studies of format 1, the verdict's K is the posterior's mode, and is not stored apart.
+    confident, right = rows["confident"].astype(bool), rows.get("verdict", rows["chosen"]) == rows["k"]
     covered = pd.Series([k in members for k, members in zip(rows["k"], rows["credible_set"], strict=True)])
     measures = {
         "the 95% credible set holds the true K": covered,
         "members of the 95% credible set": rows["credible_set"].map(len),
         "confident": confident,
         "right where confident": right[confident],
-        "mode right where not confident": right[~confident],
+        "right where not confident": right[~confident],
         "confident of a wrong K": confident & ~right,
         "says that the model does not fit": rows["misfit"],
     }

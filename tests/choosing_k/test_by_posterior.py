@@ -1,10 +1,13 @@
+import re
 import warnings
 
 import arviz as az
 import numpy as np
+import pandas as pd
 import pytest
 
 import bayesmix as bm
+from bayesmix.choosing_k.advice import advice
 from bayesmix.choosing_k.loo import Loo
 from bayesmix.diagnostics.dispersion import overdispersed
 from bayesmix.inference.mcmc.psis import leave_one_out
@@ -42,14 +45,49 @@ def test_confident_on_a_clear_table(check):
     ("fault", "columns"),
     [({"correlation": 0.5}, {"x1", "x2"}), ({"skew": 1.0}, {"x1"})],
 )
-def test_misfit_is_called_misfit(make, fault, columns):
+def test_the_verdict_is_about_the_learned_fit(make, fault, columns):
     selection = bm.select(make(n=800, k=2, **fault))
     check = bm.cross_check(selection, progress=False)
-    assert check.k < selection.choices["AIC3"]
-    assert not check.confident
-    assert "does not fit" in check.verdict
+    assert (check.verdict, check.fit, check.misfit, check.stable) == (
+        "K = 2, with confidence.",
+        selection.best,
+        True,
+        [1, 2],
+    )
+    assert check.posterior.mode > 2
     assert set(check.suspects) == columns
-    assert f"With a learned structure, K is {selection.best.k}." in " ".join(check.reasons)
+    assert "State `" not in " ".join(check.reasons)
+
+
+def test_a_log_normal_column_gives_no_confidence_in_many_clusters():
+    rng, second = np.random.default_rng(0), np.arange(1000) % 2
+    table = pd.DataFrame(rng.standard_normal((1000, 3)) + 3.5 * second[:, None])
+    table[0] = np.exp(0.7 * table[0])
+    check = bm.cross_check(bm.select(table, criterion="BIC"), progress=False)
+    assert (check.k, max(check.candidates) <= 3) == (2, True)
+    assert f"BIC chooses {check.selection.best.k}" in " ".join(check.reasons)
+
+
+def test_clusters_that_slice_one_heap_are_not_stable():
+    rng = np.random.default_rng(1)
+    table = pd.DataFrame(rng.standard_normal((400, 2)) + 12 * (np.arange(400) < 100)[:, None])
+    check = bm.cross_check(bm.select(table, [4]), progress=False)
+    (apart,) = set(check.fit.predict()[:100])
+    assert (apart in check.stable, len(check.stable) < 4, check.confident) == (True, True, False)
+
+
+def test_advice_suits_the_columns(make):
+    fit = bm.fit(make(n_poisson=1), 1, types={"p1": "poisson"}, transforms={"x2": "asinh"})
+    pairs = [("x1", "c1"), ("x1", "p1"), ("x1", None), ("x2", None), ("p1", None)]
+    keywords = [re.findall(r"`(\w+)", advice(fit, *pair)) for pair in pairs]
+    assert keywords == [["direct_effects"], ["exclude"], ["transforms"], [], ["types"]]
+
+
+def test_the_posterior_over_k_under_a_structure(make):
+    table = make(n=600, k=2, correlation=0.6, outliers=0.02, missing=0.03)
+    assert bm.posterior_k(table, max_k=8, draws=500).mode > 2
+    structure = {"direct_effects": [("x1", "x2")], "noise": True, "transforms": {"x1": "learned"}}
+    assert bm.posterior_k(table, max_k=4, **structure).mode == 2
 
 
 def test_doubt_on_a_faint_table(make):
@@ -61,6 +99,7 @@ def test_doubt_on_a_faint_table(make):
 def test_a_range_that_is_too_short(table):
     check = bm.cross_check(bm.select(table, range(1, 3)), progress=False)
     assert not check.confident
+    assert not check.misfit
     assert "Widen `k`" in " ".join(check.reasons)
 
 
@@ -77,6 +116,6 @@ def test_overdispersed_counts(seed):
     rng = np.random.default_rng(seed)
     rates = np.array([[0.1, 0.2, 1, 0.5], [1.5, 1, 0.1, 2.5]])[np.arange(800) % 2]
     types = dict.fromkeys(range(4), "poisson")
-    assert overdispersed(bm.select(rng.poisson(rates), KS, types=types), 2) == []
+    assert overdispersed(bm.select(rng.poisson(rates), KS, types=types), 2) == (2, [])
     counts = np.column_stack([rng.negative_binomial(3, 0.2, 800), rng.poisson(3, (800, 3))])
-    assert overdispersed(bm.select(counts, KS, types=types), 2) == [0]
+    assert overdispersed(bm.select(counts, KS, types=types), 2) == (1, [0])
