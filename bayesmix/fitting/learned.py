@@ -27,6 +27,7 @@ from bayesmix.model.structure import all_of
 from bayesmix.progress import progress_bar
 
 _QUIET_SECONDS = 2
+_LEAST_SEARCHED = 8  # clusters, whatever the range: the best at one K often comes by merging from far above
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,7 +143,7 @@ def _lesson(fits: Mapping[int, Fit], proposals: Proposals) -> Lesson:
 
 
 def _searched(learner: Learner, fits: Mapping[int, Fit], progress: bool) -> Lesson:
-    most = min(max(fits) + (len(fits) == 1), len(learner.rows[1]))  # a single K needs a larger one to merge from
+    most = min(max(max(fits) + (len(fits) == 1), _LEAST_SEARCHED), len(learner.rows[1]))
     with progress_bar(
         progress, total=2 * most - 1, desc="Learning the structure", delay=_QUIET_SECONDS, leave=False
     ) as bar:

@@ -51,6 +51,11 @@ def test_the_penguins_are_three_species(penguins):
     assert ("sex", "body_mass_g") in selection.best.structure.direct_effects
 
 
+def test_a_short_range_finds_the_same_clusters(penguins):
+    selection, table = penguins
+    assert ari(selection.best.predict(), bm.select(table, range(1, 5), exclude=["species"]).best) == 1
+
+
 def test_the_wines_are_three_cultivars():
     table, labels = load_wine(return_X_y=True, as_frame=True)
     assert ari(labels, bm.select(table).best) > 0.85
