@@ -1,0 +1,1 @@
+"""Estimation of a mixture that the user has written in NumPyro."""
