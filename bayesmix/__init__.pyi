@@ -27,6 +27,10 @@ from .diagnostics.quality import classification as classification
 from .diagnostics.quality import separation as separation
 from .diagnostics.residuals import residuals as residuals
 from .estimator import MixedMixture as MixedMixture
+from .fitting.own_model.estimation import fit_numpyro as fit_numpyro
+from .fitting.partitions import coclustering as coclustering
+from .fitting.partitions import membership as membership
+from .fitting.partitions import partition as partition
 from .fitting.storage.loading import load as load
 from .io.reading import read_table as read_table
 from .model.structure import Structure as Structure

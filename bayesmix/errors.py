@@ -14,6 +14,7 @@ LIMITS = {
     "cells": 1_000_000_000,
     "parameters for standard errors": 3_000,
     "columns for checks of pairs": 1_000,
+    "rows for coclustering": 20_000,
     "rows for simulation": 2_000_000,
 }
 

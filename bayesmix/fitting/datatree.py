@@ -1,18 +1,24 @@
 """Posterior draws with the user's names and units, as a DataTree for ArviZ."""
 
 from collections import defaultdict
-from typing import Any
+from contextlib import suppress
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+import pandas as pd
 import xarray as xr
 
+from bayesmix.errors import DataError
+from bayesmix.families import FAMILIES
 from bayesmix.families.entries import Quantity
+from bayesmix.families.prior import Prior
 from bayesmix.fitting.result import Fit
-from bayesmix.inference.mcmc.draws import pointwise
+from bayesmix.inference.mcmc.draws import log_priors, pointwise
 from bayesmix.model.density import Density
 from bayesmix.model.logit import Logit
-from bayesmix.model.mixture import Theta
+from bayesmix.model.mixture import Theta, as_sites
 
 MOST_STORED = 25_000_000
 """By default the pointwise log-likelihood is stored if draws times rows is at most this, which is 200 MB."""
@@ -56,40 +62,113 @@ def posterior(fit: Fit, draws: Theta) -> xr.Dataset:
     return _dataset(variables, coords)
 
 
-def _row_labels(fit: Fit, repeats: np.ndarray) -> np.ndarray:
+def _labels(index: pd.Index) -> np.ndarray:
+    """The rows' own labels, if they are of a kind that netCDF can store. Otherwise their positions."""
+    is_plain = index.inferred_type in ("integer", "floating", "string") or index.dtype == "datetime64[ns]"
+    return index.to_numpy() if is_plain and not index.hasnans else np.arange(len(index))
+
+
+def _observations(fit: Fit, repeats: np.ndarray) -> np.ndarray:
     index = fit.rows().frame.index[fit.rows().positions[repeats]]
-    return index.to_numpy() if index.is_unique and index.nlevels == 1 else np.arange(len(index))
+    return _labels(index) if index.is_unique else np.arange(len(index))
 
 
 def _pooled(draws: Theta) -> tuple[Theta, tuple[int, int]]:
     return jax.tree.map(lambda a: a.reshape(-1, *a.shape[2:]), draws), jax.tree.leaves(draws)[0].shape[:2]
 
 
-def log_likelihood(fit: Fit, draws: Theta, repeats: np.ndarray) -> xr.Dataset:
-    """The variable `rows`, in which a row of frequency f appears f times."""
-    pooled, shape = _pooled(draws)
+class _Observed(NamedTuple):
+    """A column as ArviZ takes it: its observed cells alone, and levels and counts as integers."""
+
+    position: int
+    name: str
+    dimension: str
+    rows: np.ndarray
+    dtype: type
+    attrs: dict[str, Any]
+
+
+def _observed(fit: Fit, repeats: np.ndarray) -> tuple[list[_Observed], dict[str, np.ndarray]]:
+    """The columns, and the labels along each of their dimensions."""
+    columns, coords = [], {"observation": _observations(fit, repeats)}
+    taken = {"chain", "draw", "observation", "rows"}
+    for position, column in enumerate(fit.schema.columns):
+        name = _literal(column.name).replace("/", "\u2215") or "_"  # a slash would name a path in the tree
+        while {name, f"{name}_observation"} & taken:
+            name += "_"
+        rows = np.flatnonzero(~np.isnan(fit.rows().values[position, repeats]))
+        dimension = "observation" if len(rows) == len(repeats) else f"{name}_observation"
+        taken |= {name, dimension}
+        coords[dimension], attrs = coords["observation"][rows], {"levels": list(map(str, column.levels))}
+        dtype = np.int16 if column.levels else int if FAMILIES[column.type].is_discrete else float
+        columns.append(_Observed(position, name, dimension, rows, dtype, attrs if column.levels else {}))
+    return columns, coords
+
+
+def observed_data(fit: Fit, repeats: np.ndarray) -> xr.Dataset:
+    """A variable for each column. A categorical one has its levels' positions, and their names in `attrs`."""
+    (columns, coords), values = _observed(fit, repeats), fit.rows().values[:, repeats]
+    return xr.Dataset(
+        {c.name: (c.dimension, values[c.position, c.rows].astype(c.dtype), c.attrs) for c in columns}, coords
+    )
+
+
+def log_likelihood(fit: Fit, draws: Theta, repeats: np.ndarray, by_column: bool) -> xr.Dataset:
+    """The variable `rows`, in which a row of frequency f appears f times.
+
+    `az.loo` and `az.psense` want one variable, and `az.loo_pit` one under each column's name. What is left out is a
+    whole row, so those are `rows` again. They stand as coordinates, which the first two do not count.
+    """
+    (pooled, shape), (columns, coords) = _pooled(draws), _observed(fit, repeats)
     blocks = pointwise(fit.mixture, pooled, np.ones(fit.k, bool), fit.rows().values[:, repeats])
     rows = np.concatenate(list(blocks), 1).reshape(*shape, -1)
-    return _dataset({"rows": (["observation"], rows)}, {"observation": _row_labels(fit, repeats)})
-
-
-def predictive(fit: Fit, draws: Theta, repeats: np.ndarray, seed: int) -> dict[str, xr.Dataset]:
-    """The groups `observed_data` and `posterior_predictive`: a variable for each column, with levels by position."""
-    (pooled, shape), rng, values = _pooled(draws), np.random.default_rng(seed), fit.rows().values[:, repeats]
-    thetas = (jax.tree.map(lambda array, draw=draw: array[draw], pooled) for draw in range(np.prod(shape)))
-    new = np.array([Density(fit.mixture, theta).simulate(values, rng)[0] for theta in thetas]).reshape(
-        *shape, *values.shape
-    )
-    # A slash would name a path in the tree, and a dimension's name cannot be a variable's too.
-    names = [_literal(column.name).replace("/", "\u2215") for column in fit.schema.columns]
-    names = [f"{name}_" if name in ("chain", "draw", "observation") else name for name in names]
-    coords = {"observation": _row_labels(fit, repeats)}
-    return {
-        "observed_data": xr.Dataset({name: ("observation", values[j]) for j, name in enumerate(names)}, coords),
-        "posterior_predictive": _dataset(
-            {name: (["observation"], new[:, :, j]) for j, name in enumerate(names)}, coords
-        ),
+    if not by_column:
+        return _dataset({"rows": (["observation"], rows)}, {"observation": coords["observation"]})
+    aliases = {
+        c.name: (("chain", "draw", c.dimension), rows if c.dimension == "observation" else rows[..., c.rows])
+        for c in columns
     }
+    return _dataset({"rows": (["observation"], rows)}, coords | aliases)
+
+
+def predictive(fit: Fit, draws: Theta, repeats: np.ndarray, rng: np.random.Generator) -> xr.Dataset:
+    """A new table for each draw, shaped as `observed_data`."""
+    (pooled, shape), values, (columns, coords) = _pooled(draws), fit.rows().values[:, repeats], _observed(fit, repeats)
+    new: list[np.ndarray] = [np.empty((np.prod(shape), len(column.rows)), column.dtype) for column in columns]
+    for draw in range(np.prod(shape)):
+        table, _ = Density(fit.mixture, jax.tree.map(itemgetter(draw), pooled)).simulate(values, rng)
+        for column, cells in zip(columns, new, strict=True):
+            cells[draw] = table[column.position, column.rows]
+    variables = {c.name: ([c.dimension], cells.reshape(*shape, -1)) for c, cells in zip(columns, new, strict=True)}
+    dataset = _dataset(variables, coords)
+    for column in columns:
+        dataset[column.name].attrs |= column.attrs
+    return dataset
+
+
+def log_prior(fit: Fit, prior: Prior, draws: Theta) -> xr.Dataset:
+    """A variable for each NumPyro site."""
+    pooled, shape = _pooled(draws)
+    terms = log_priors(fit.mixture, prior, pooled, fit.k)
+    return _dataset({site: ([], term.reshape(shape)) for site, term in terms.items()}, {})
+
+
+def sites(fit: Fit, draws: Theta) -> xr.Dataset:
+    """The draws as NumPyro names them, with the model that gives them their meaning. See `StoredDraws`."""
+    arrays = as_sites(draws).items()
+    dataset = _dataset({site: ([f"{site}_{axis}" for axis in range(a.ndim - 2)], a) for site, a in arrays}, {})
+    with suppress(DataError):  # a column's name may be of a kind that cannot be saved
+        dataset.attrs["model"] = fit.as_json()
+    return dataset
+
+
+def constant_data(fit: Fit) -> xr.Dataset:
+    """Every row of the table as the model reads it. One that was left out has the frequency 0."""
+    (frame, values), table = fit.read(None), fit.rows()
+    frequencies = np.bincount(table.positions, table.frequencies, len(frame))
+    variables = {"cells": (("table_column", "table_row"), values), "frequency": ("table_row", frequencies)}
+    attrs = {"index_name": frame.index.name} if isinstance(frame.index.name, str) else {}
+    return xr.Dataset(variables, {"table_row": _labels(frame.index)}, attrs)
 
 
 def sample_stats(diverging: np.ndarray) -> xr.Dataset:

@@ -11,7 +11,7 @@ import pandas as pd
 from bayesmix.errors import DataError, check_whole
 from bayesmix.families import FAMILIES
 from bayesmix.families.entries import MEAN, SD, Entry
-from bayesmix.files import Location
+from bayesmix.files import Location, write_text
 from bayesmix.fitting.criteria import CRITERIA, Evidence
 from bayesmix.fitting.display import Block, Displayed
 from bayesmix.fitting.identification import is_identified
@@ -20,7 +20,7 @@ from bayesmix.fitting.notes import Findings
 from bayesmix.fitting.origin import Origin
 from bayesmix.fitting.settings import Settings
 from bayesmix.fitting.specifying import outside_domain, require_domains
-from bayesmix.fitting.storage.writing import save
+from bayesmix.fitting.storage.writing import as_json
 from bayesmix.frozen import FrozenDict
 from bayesmix.inference.em.search import Optimum
 from bayesmix.model.density import NOISE, Density, most_probable, noise_probability
@@ -223,8 +223,11 @@ class Fit(Displayed):
             values[variable.position, outside_domain(variable, values[variable.position])] = np.nan
         return values
 
-    def _read(self, data: object) -> tuple[pd.DataFrame, np.ndarray]:
-        """Rows of the fit's own table that did not enter it may hold levels that it lacks. Those count as missing."""
+    def read(self, data: object) -> tuple[pd.DataFrame, np.ndarray]:
+        """A table and its cells, for prediction.
+
+        Rows of the fit's own table that did not enter it may hold levels that it lacks. Those count as missing.
+        """
         frame = self.rows().frame if data is None else as_frame(data)
         is_new = not (self.table and frame.equals(self.table.frame))
         values = self.encode(frame, strict=is_new)
@@ -248,7 +251,7 @@ class Fit(Displayed):
 
     def classify(self, data: object = None) -> tuple[pd.Series, pd.DataFrame, pd.Series]:
         """The results of `predict`, `predict_proba` and `noise_probability`, from one pass over the rows."""
-        frame, values = self._read(data)
+        frame, values = self.read(data)
         responsibilities = self.density.responsibilities(values)
         clusters = pd.Series(most_probable(responsibilities) + 1, frame.index, name="cluster")
         if (without := self.schema.is_empty(values) | (clusters.to_numpy() == NOISE + 1)).any() or self.structure.noise:
@@ -280,7 +283,7 @@ class Fit(Displayed):
         random instead, which keeps the columns' spread. A cell stays missing if its row's cluster has no rows in
         that column. A row that is noise is filled as an empty row would be.
         """
-        frame, values = self._read(data)
+        frame, values = self.read(data)
         guesses, responsibilities = self.density.guesses(values, np.random.default_rng(seed) if draw else None)
         return with_guesses(self.schema, frame, values, guesses, self._unobserved.T @ responsibilities < 0.5)
 
@@ -305,7 +308,10 @@ class Fit(Displayed):
 
     def save(self, path: Location) -> None:
         """Write the model as JSON, for `bm.load`. The file holds none of the table's rows."""
-        save(path, self.schema, self.specification, self.optimum, self.evidence, self.settings, self.infinite)
+        write_text(path, self.as_json())
+
+    def as_json(self) -> str:
+        return as_json(self.schema, self.specification, self.optimum, self.evidence, self.settings, self.infinite)
 
     @property
     def in_words(self) -> str:

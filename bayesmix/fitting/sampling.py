@@ -1,19 +1,21 @@
 """`sample`: the posterior at a fit's K."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import jax
 import numpy as np
 
-from bayesmix.errors import DataError, check_whole
+from bayesmix.errors import DataError, check_limit, check_whole
 from bayesmix.families.prior import Prior
+from bayesmix.fitting.convergence import Convergence, complaints, convergence, lengthened
 from bayesmix.fitting.estimation import with_rows
 from bayesmix.fitting.result import Fit
 from bayesmix.inference.blocks import spare_width
 from bayesmix.inference.mcmc import gibbs
-from bayesmix.inference.mcmc.draws import nuts_chain, relabel, relabel_by_rows
+from bayesmix.inference.mcmc.draws import from_prior, nuts_chain, relabel, relabel_by_rows
 from bayesmix.inference.numpyro_model import mixture_model
 from bayesmix.inference.runtime import in_threads
 from bayesmix.model.column_priors import with_column_priors
@@ -24,9 +26,12 @@ from bayesmix.table.rows import Table
 if TYPE_CHECKING:
     import xarray as xr
 
-_MOST_R_HAT = 1.01
-_LEAST_ESS = 400
-_MOST_THINNING = 32
+_MOST_THINNING = {"gibbs": (16, 256), "nuts": (4, 8)}  # on a large table, and on a small one
+_WORK = 2_000_000  # rows times features times thinning, which sets the limit between those
+_PRIOR_DRAWS = 1000
+
+type _Run = tuple[Theta, np.ndarray | None]
+"""Relabelled draws, and for NUTS which of them diverged."""
 
 
 def under_prior(fit: Fit, prior: Prior | None) -> tuple[Fit, Prior]:
@@ -61,6 +66,8 @@ def conjugate_rows(table: Table, specification: Specification, purpose: str) -> 
 def gibbs_kernel(fit: Fit, *, prior: Prior | None = None, data: object = None) -> gibbs.Gibbs:
     """The Gibbs sampler of a fit's model, for `numpyro.infer.MCMC`. Its draws are not relabelled.
 
+    `init_params` takes values of any of the sites as `Fit.sites` has them, and `az.from_numpyro` takes the run.
+
     Returns:
         A kernel, to be run inside `with jax.enable_x64(True)`.
 
@@ -89,61 +96,17 @@ def chains_at(
     return replace(sampler, start=start), state
 
 
-def convergence(posterior: "xr.Dataset") -> tuple[float, float]:
-    """The largest rank-normalised R-hat and the smallest bulk effective sample size.
-
-    A single chain is compared with itself, half against half. A chain that never moved has no R-hat, so infinity.
-    """
-    from arviz_stats.base import array_stats
-
-    flat = np.concatenate([array.values.reshape(*array.shape[:2], -1) for array in posterior.values()], -1)
-    if not np.ptp(flat, 1).any(-1).all():
-        return np.inf, 0.0
-    flat = flat[..., np.ptp(flat, (0, 1)) > 0]
-    half = flat.shape[1] // 2
-    chains = flat if len(flat) > 1 else np.concatenate([flat[:, :half], flat[:, -half:]])
-    r_hat = array_stats.rhat(chains, chain_axis=0, draw_axis=1).max()  # NaN if they are too short
-    return float(r_hat), float(array_stats.ess(flat, chain_axis=0, draw_axis=1).min())
-
-
-def _complaints(fit: Fit, sampler: str, chains: int, r_hat: float, ess: float, divergent: int) -> list[str]:
-    """What went wrong with a run, each with its remedy."""
-    complaints = []
-    if divergent:
-        complaints.append(
-            f"NUTS diverged in {divergent:,} draws, so it may have missed part of the posterior. Raise `warmup`, or "
-            "use fewer clusters or a tighter prior."
-        )
-    if ess == 0:
-        complaints.append("A chain is stuck: all its draws are the same. Raise `warmup`, or try another `seed`.")
-    elif not _has_converged(r_hat, ess):
-        complaints.append(
-            f"The chains have not converged: the largest R-hat is {r_hat:.3f} and the smallest effective sample size "
-            f"{ess:.0f}. Raise `draws`{' or `thin`' if sampler == 'gibbs' else ''}."
-        )
-        if fit.k > 1:
-            complaints.append(f"If that does not help, {fit.k} clusters may be too many.")
-    if chains == 1:
-        complaints.append("With one chain, R-hat compares only its two halves. Run four `chains` to check convergence.")
-    return complaints
-
-
-def _has_converged(r_hat: float, ess: float) -> bool:
-    return r_hat <= _MOST_R_HAT and ess >= _LEAST_ESS
-
-
-def _by_gibbs(fit: Fit, prior: Prior, chains: int, warmup: int, draws: int, thin: int | None, seed: int) -> Theta:
-    from bayesmix.fitting import datatree
-
+def _by_gibbs(fit: Fit, prior: Prior, chains: int, warmup: int, draws: int, seed: int) -> Callable[[int], _Run]:
+    """What runs the chains on, at some thinning."""
     sampler, state = chains_at(gibbs_kernel(fit, prior=prior), fit.optimum.statistics, spare_width(fit.k), chains, seed)
     state, _ = gibbs.run(sampler, state, warmup)
-    step = thin or 1
-    while True:
-        state, raw = gibbs.run(sampler, state, draws, step)
-        theta = relabel(fit.mixture, raw, state.active[0], fit.optimum.statistics)
-        if thin or step >= _MOST_THINNING or _has_converged(*(found := convergence(datatree.posterior(fit, theta)))):
-            return theta
-        step = min(step * (4 if found[1] < _LEAST_ESS / 2 else 2), _MOST_THINNING)
+
+    def run(thin: int) -> _Run:
+        nonlocal state
+        state, raw = gibbs.run(sampler, state, draws, thin)
+        return relabel(fit.mixture, raw, state.active[0], fit.optimum.statistics), None
+
+    return run
 
 
 def _inside(fit: Fit) -> Theta:
@@ -155,12 +118,41 @@ def _inside(fit: Fit) -> Theta:
     )
 
 
-def by_nuts(fit: Fit, prior: Prior, chains: int, warmup: int, draws: int, seed: int) -> tuple[Theta, np.ndarray]:
-    """The draws as their labels fell, and which of them diverged."""
-    model = mixture_model(fit.mixture, prior, fit.k, *fit.rows().distinct)
-    runs = in_threads(nuts_chain(model, _inside(fit), warmup, draws), [gibbs.key_from(seed, c) for c in range(chains)])
-    sites, diverging = jax.tree.map(lambda *arrays: np.stack(arrays), *runs)
-    return from_sites(sites), diverging
+def by_nuts(fit: Fit, prior: Prior, chains: int, warmup: int, draws: int, seed: int) -> Callable[[int], _Run]:
+    """What runs the chains from the fit, at some thinning."""
+    chain = nuts_chain(mixture_model(fit.mixture, prior, fit.k, *fit.rows().distinct), _inside(fit), warmup, draws)
+
+    def run(thin: int) -> _Run:
+        runs = in_threads(lambda number: chain(gibbs.key_from(seed, number), thin), range(chains))
+        sites, diverging = jax.tree.map(lambda *arrays: np.stack(arrays), *runs)
+        return relabel_by_rows(fit.density, from_sites(sites), *fit.rows().distinct), diverging
+
+    return run
+
+
+def _most_thinning(fit: Fit, sampler: str) -> int:
+    least, most = _MOST_THINNING[sampler]
+    return int(np.clip(_WORK // (fit.n * fit.mixture.width), least, most))
+
+
+def _further_groups(fit: Fit, prior: Prior, theta: Theta, seed: int, predictive: bool) -> dict[str, "xr.Dataset"]:
+    """Those that need no more than the draws."""
+    from bayesmix.fitting import datatree
+
+    repeats, rng = fit.rows().repeats("Posterior sampling"), np.random.default_rng(seed)
+    before = jax.tree.map(lambda a: a[None], from_prior(fit.mixture, prior, gibbs.key_from(seed), fit.k, _PRIOR_DRAWS))
+    with np.errstate(over="ignore", invalid="ignore"):  # the prior's far tail, once a logarithm is undone
+        groups = {
+            "prior": datatree.posterior(fit, before),
+            "log_prior": datatree.log_prior(fit, prior, theta),
+            "observed_data": datatree.observed_data(fit, repeats),
+            "constant_data": datatree.constant_data(fit),
+            "sites": datatree.sites(fit, theta),
+        }
+        if predictive:
+            groups["posterior_predictive"] = datatree.predictive(fit, theta, repeats, rng)
+            groups["prior_predictive"] = datatree.predictive(fit, before, repeats, rng)
+    return groups
 
 
 def sample(
@@ -179,7 +171,7 @@ def sample(
 ) -> "xr.DataTree":
     """Sample the posterior at a fit's K, with the fit's cluster numbers and the user's names and units.
 
-    The chains start at the fit. A warning says what to do if they do not converge, diverge or stick.
+    The chains start at the fit, and lengthen themselves. A warning says what to do if they still do not converge.
 
     Args:
         fit: The model and its table.
@@ -188,16 +180,17 @@ def sample(
         chains: The number of chains.
         draws: The draws kept from each chain.
         warmup: The steps discarded first.
-        thin: Gibbs keeps one sweep in this many. By default it grows, up to 32, until R-hat is at most 1.01
-            and the effective sample size at least 400.
+        thin: One step in this many is kept. By default it grows until R-hat is at most 1.01 and the effective sample
+            size at least 400: for Gibbs up to 256, or 16 on a large table, and for NUTS up to 8, or 4.
         log_likelihood: Whether to store each row's log-likelihood, which `az.loo` needs. By default it is
             stored up to 25 million values. `bm.loo` needs no such storage.
-        predictive: Whether to add a new table for each draw, for ArviZ's predictive plots.
+        predictive: Whether to add a new table for each draw of the posterior and of the prior, for ArviZ's
+            predictive plots and `az.loo_pit`.
         seed: Seeds the chains.
         data: The table, for a loaded fit.
 
     Returns:
-        A DataTree with the group `posterior`, and those asked for.
+        A DataTree, whose groups `docs/posterior.md` lists. It holds the table's modelled cells.
 
     Raises:
         DataError: Under survey weights, and for Gibbs if the model is not conjugate.
@@ -218,32 +211,32 @@ def sample(
         check_whole(name, value, least)
     check_whole("thin", 1 if thin is None else thin)
     fit, prior = under_prior(with_rows(fit, data), prior)
-    table = fit.rows()
-    repeats = table.repeats("Posterior sampling")
-    groups: dict[str, Any] = {}
-    divergent = 0
-    if (sampler := sampler or ("gibbs" if fit.is_conjugate else "nuts")) == "gibbs":
-        theta = _by_gibbs(fit, prior, chains, warmup, draws, thin, seed)
-    elif sampler == "nuts":
-        theta, diverging = by_nuts(fit, prior, chains, warmup, draws, seed)
-        theta = relabel_by_rows(fit.density, theta, *table.distinct)
-        groups["sample_stats"], divergent = datatree.sample_stats(diverging), int(diverging.sum())
-    else:
+    repeats = fit.rows().repeats("Posterior sampling")
+    if (sampler := sampler or ("gibbs" if fit.is_conjugate else "nuts")) not in _MOST_THINNING:
         raise DataError(f"sampler must be 'gibbs' or 'nuts', not {sampler!r}.")
+    if predictive:
+        cells = (chains * draws + _PRIOR_DRAWS) * len(repeats) * len(fit.schema.columns)
+        check_limit("cells", cells, "The predictive tables are too many. Lower `draws`, or use `predictive_checks`.")
+    run = (_by_gibbs if sampler == "gibbs" else by_nuts)(fit, prior, chains, warmup, draws, seed)
 
-    groups["posterior"] = datatree.posterior(fit, theta)
-    r_hat, ess = convergence(groups["posterior"])
-    groups["posterior"].attrs |= {"sampler": sampler, "largest_r_hat": r_hat, "smallest_ess": ess}
-    if complaints := _complaints(fit, sampler, chains, r_hat, ess, divergent):
-        warnings.warn(" ".join(complaints), stacklevel=2)
+    def judged(thin: int) -> tuple[tuple[_Run, "xr.Dataset"], Convergence]:
+        posterior = datatree.posterior(fit, (drawn := run(thin))[0])
+        return (drawn, posterior), convergence(posterior)
+
+    ((theta, diverging), posterior), found, steps = lengthened(judged, thin or 1, thin or _most_thinning(fit, sampler))
+    posterior.attrs |= {"sampler": sampler, "thin": steps, "largest_r_hat": found.r_hat, "smallest_ess": found.ess}
+    groups = {"posterior": posterior} | _further_groups(fit, prior, theta, seed, predictive)
+    if diverging is not None:
+        groups["sample_stats"] = datatree.sample_stats(diverging)
+    divergent = 0 if diverging is None else int(diverging.sum())
+    if said := complaints(found, fit.k, chains, divergent, None if thin else steps):
+        warnings.warn(" ".join(said), stacklevel=2)
     if log_likelihood or (log_likelihood is None and chains * draws * len(repeats) <= datatree.MOST_STORED):
-        groups["log_likelihood"] = datatree.log_likelihood(fit, theta, repeats)
+        groups["log_likelihood"] = datatree.log_likelihood(fit, theta, repeats, by_column=predictive)
     elif log_likelihood is None:
         warnings.warn(
             "The pointwise log-likelihood would take over 200 MB, and was not stored. `bm.loo` works without it. Pass "
             "log_likelihood=True to store it for `az.loo`, or False to silence this.",
             stacklevel=2,
         )
-    if predictive:
-        groups |= datatree.predictive(fit, theta, repeats, seed)
     return xr.DataTree.from_dict(groups)

@@ -49,5 +49,5 @@ def short_run(fit: Fit, prior: Prior | None, seed: int, draws: int = 1000) -> Dr
         active = np.asarray(state.active[0])
     else:
         fit.rows().repeats("Posterior sampling")
-        theta, active = by_nuts(fit, prior, 2, _WARMUP, ceil(draws / 4), seed)[0], np.ones(fit.k, bool)
+        theta, active = by_nuts(fit, prior, 2, _WARMUP, ceil(draws / 4), seed)(1)[0], np.ones(fit.k, bool)
     return Draws(fit, jax.tree.map(lambda array: array.reshape(-1, *array.shape[2:]), theta), active)

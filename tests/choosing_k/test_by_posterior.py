@@ -71,9 +71,9 @@ def test_a_log_normal_column_gives_no_confidence_in_many_clusters():
 def test_clusters_that_slice_one_heap_are_not_stable():
     rng = np.random.default_rng(1)
     table = pd.DataFrame(rng.standard_normal((400, 2)) + 12 * (np.arange(400) < 100)[:, None])
-    check = bm.cross_check(bm.select(table, [4]), progress=False)
-    (apart,) = set(check.fit.predict()[:100])
-    assert (apart in check.stable, len(check.stable) < 4, check.confident) == (True, True, False)
+    check = bm.cross_check(bm.select(table, [3]), progress=False)
+    heaps = [set(check.fit.predict()[rows]) for rows in (slice(100), slice(100, None))]
+    assert check.stability[[*max(heaps, key=len)]].min() < 0.85 < check.stability[min(heaps, key=len).pop()]
 
 
 def test_advice_suits_the_columns(make):

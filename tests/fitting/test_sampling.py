@@ -37,7 +37,7 @@ def test_gibbs_and_nuts_agree(request, make, file):
     fit = bm.fit(data.drop(columns="Class", errors="ignore"), 2)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The chains have not converged|With one chain")
-        runs = bm.sample(fit, thin=32), bm.sample(fit, sampler="nuts", chains=1, draws=3000)
+        runs = bm.sample(fit, thin=32), bm.sample(fit, sampler="nuts", chains=1, draws=3000, thin=1)
     gibbs, nuts = (az.summary(run, round_to="none") for run in runs)
     for moment in ("mean", "sd"):
         z = (gibbs[moment] - nuts[moment]) / np.hypot(gibbs[f"mcse_{moment}"], nuts[f"mcse_{moment}"])
@@ -70,7 +70,7 @@ def test_relabelling_undoes_any_order(selection):
 
 
 def test_a_short_run_says_what_to_do(selection):
-    with pytest.warns(UserWarning, match="Raise `draws` or `thin`"):
+    with pytest.warns(UserWarning, match="Leave `draws` and `thin` out"):
         bm.sample(selection[4], draws=20, thin=1)
 
 

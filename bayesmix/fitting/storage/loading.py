@@ -47,15 +47,21 @@ def load(path: Location) -> Fit:
         2
     """
     try:
-        stored = json.loads(Path(path).read_bytes())
+        return from_json(Path(path).read_bytes(), path)
+    except OSError as error:
+        raise DataError(f"{path} cannot be opened: {error.strerror}.") from None
+
+
+def from_json(text: bytes | str, path: Location) -> Fit:
+    """The `path` only names the model in messages."""
+    try:
+        stored = json.loads(text)
         _require(stored["what"] == "bayesmix model", "it describes something else")
         while stored["format"] in MIGRATIONS:
             stored = MIGRATIONS[stored["format"]](stored)
         if stored["format"] == layout.FORMAT:
             with np.errstate(all="ignore"):  # impossible parameters show as NaN
                 return _fit(msgspec.convert(stored, layout.Model))
-    except OSError as error:
-        raise DataError(f"{path} cannot be opened: {error.strerror}.") from None
     except (msgspec.ValidationError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise DataError(f"{path} is not a bayesmix model, or is damaged ({type(error).__name__}: {error}).") from None
     raise DataError(f"{path} has format {stored['format']}, from bayesmix {stored.get('version')}. Upgrade to open it.")

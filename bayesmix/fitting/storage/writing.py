@@ -10,7 +10,6 @@ import numpy as np
 import bayesmix
 from bayesmix.errors import DataError
 from bayesmix.families.arrays import Parameters
-from bayesmix.files import Location, write_text
 from bayesmix.fitting.criteria import Evidence
 from bayesmix.fitting.settings import Settings
 from bayesmix.fitting.storage import layout
@@ -74,15 +73,14 @@ def _blocks(schema: Schema, mixture: Mixture, optimum: Optimum) -> tuple[layout.
     )
 
 
-def save(
-    path: Location,
+def as_json(
     schema: Schema,
     specification: Specification,
     optimum: Optimum,
     evidence: Evidence,
     settings: Settings,
     infinite: np.ndarray,
-) -> None:
+) -> str:
     logit = specification.membership
     model = layout.Model(
         what="bayesmix model",
@@ -118,4 +116,4 @@ def save(
         ),
     )
     lines = (f"{json.dumps(name)}: {json.dumps(value)}" for name, value in msgspec.to_builtins(model).items())
-    write_text(path, "{\n" + ",\n".join(lines) + "\n}\n")
+    return "{\n" + ",\n".join(lines) + "\n}\n"

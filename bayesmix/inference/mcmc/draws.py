@@ -1,4 +1,4 @@
-"""What is done with posterior draws as arrays: NUTS, relabelling, and the pointwise log-likelihood."""
+"""What is done with posterior draws as arrays: NUTS, relabelling, and what they say of the rows."""
 
 from collections.abc import Callable, Iterator
 from operator import itemgetter
@@ -9,6 +9,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from bayesmix.families.arrays import Active, Array, ByClusterAndRow, Statistics, Values
+from bayesmix.families.prior import Prior
 from bayesmix.inference.blocks import fixed_size_slices
 from bayesmix.inference.runtime import kernel
 from bayesmix.model.density import Density
@@ -17,16 +18,25 @@ from bayesmix.model.mixture import Mixture, Theta, as_sites, reorder
 _ROWS = 256
 
 
-def nuts_chain(model: Callable[..., Any], start: Theta, warmup: int, draws: int) -> Callable[[Array], Any]:
-    """One chain as a kernel of its key, which returns the sites and which draws diverged. Chains can share it."""
+def nuts_chain(model: Callable[..., Any], start: Theta, warmup: int, draws: int) -> Callable[[Array, int], Any]:
+    """One chain as a kernel of its key and its thinning, which returns the sites and which draws diverged."""
     from numpyro import infer
 
     @kernel()
-    def chain(key: jax.Array) -> tuple[dict[str, Array], Array]:
+    def chain(key: jax.Array, thin: int) -> tuple[dict[str, Array], Array]:
         sampler = infer.NUTS(model, init_strategy=infer.init_to_value(values=as_sites(start)))
-        mcmc = infer.MCMC(sampler, num_warmup=warmup, num_samples=draws, progress_bar=False)
-        mcmc.run(jax.random.wrap_key_data(key))
-        return mcmc.get_samples(), mcmc.get_extra_fields()["diverging"]
+
+        def step(_: int, carried: tuple[Any, Array]) -> tuple[Any, Array]:
+            state = sampler.sample(carried[0], (), {})
+            return state, carried[1] | (state.diverging & (state.i > warmup))
+
+        def one_draw(state: Any, steps: Array) -> tuple[Any, Any]:
+            state, diverged = jax.lax.fori_loop(0, steps, step, (state, False))
+            return state, (state.z, diverged)
+
+        first = sampler.init(jax.random.wrap_key_data(key), warmup, None, (), {})
+        _, (unconstrained, diverged) = jax.lax.scan(one_draw, first, thin + warmup * (np.arange(draws) == 0))
+        return jax.lax.map(sampler.postprocess_fn((), {}), unconstrained), diverged
 
     return chain
 
@@ -69,3 +79,31 @@ def pointwise(mixture: Mixture, draws: Theta, active: Active, values: Values) ->
     """Each row's log-likelihood under draws (draws, ...), as (draws, rows) for one block of rows at a time."""
     for rows, picked in fixed_size_slices(values.shape[1], _ROWS):
         yield _pointwise(mixture, draws, active, values[:, picked])[:, : rows.stop - rows.start]
+
+
+@kernel()
+def _responsibilities(mixture: Mixture, draws: Theta, active: Active, values: Values) -> Array:
+    return jax.lax.map(lambda theta: mixture.posterior(theta, values, active)[0], draws)
+
+
+def responsibilities(mixture: Mixture, draws: Theta, active: Active, values: Values) -> Iterator[np.ndarray]:
+    """As `pointwise`, but (draws, clusters, rows)."""
+    for rows, picked in fixed_size_slices(values.shape[1], _ROWS):
+        yield _responsibilities(mixture, draws, active, values[:, picked])[..., : rows.stop - rows.start]
+
+
+@kernel("k")
+def log_priors(mixture: Mixture, prior: Prior, draws: Theta, k: int) -> dict[str, Array]:
+    """Each site's, for draws (draws, ...)."""
+    return jax.vmap(lambda theta: mixture.log_priors(theta, prior, np.ones(k, bool)))(draws)
+
+
+@kernel("k", "count")
+def from_prior(mixture: Mixture, prior: Prior, key: jax.Array, k: int, count: int) -> Theta:
+    """Independent draws, as (count, ...)."""
+    from numpyro import handlers, sample
+
+    def one(key: Array) -> Theta:
+        return handlers.seed(mixture.declare, key)(sample, prior, np.ones(k, bool))
+
+    return jax.vmap(one)(jax.random.split(jax.random.wrap_key_data(key), count))
