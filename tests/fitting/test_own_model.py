@@ -53,6 +53,30 @@ def test_a_normal_mixture_equals_scikit_learns(model):
         np.testing.assert_allclose(np.sort(ours.responsibilities), expected, atol=0.01)
 
 
+def test_scales_and_masks_are_weights():
+    padded, is_real = np.append(GRAMS, np.zeros(50)), np.arange(len(GRAMS) + 50) < len(GRAMS)
+
+    def model():
+        shares, mean, sd = parameters()
+        with numpyro.plate("row", len(padded)):
+            cluster = numpyro.sample("z", dist.Categorical(shares))
+            with numpyro.handlers.scale(scale=3.0), numpyro.handlers.mask(mask=is_real):
+                numpyro.sample("y", dist.Normal(mean[cluster], sd[cluster]), obs=padded)
+
+    weighted, repeated = bm.fit_numpyro(model, starts=6), bm.fit_numpyro(summed_out, np.tile(GRAMS, 3), starts=6)
+    np.testing.assert_allclose(weighted.criteria, repeated.criteria, atol=0.05)
+
+
+def test_subsampling_is_refused():
+    def model():
+        mean = numpyro.sample("mean", dist.Normal())
+        with numpyro.plate("row", len(GRAMS), subsample_size=50) as rows:
+            numpyro.sample("y", dist.Normal(mean), obs=jnp.asarray(GRAMS)[rows])
+
+    with pytest.raises(bm.DataError, match="subsample"):
+        bm.fit_numpyro(model)
+
+
 def test_every_criterion_equals_that_of_em(table):
     selection = bm.select(table, range(1, 4), criterion="BIC", weights=1 + np.arange(300) % 2)
     own = bm.fit_numpyro(bm.numpyro_model(selection[3]), starts=6, smaller=[selection[1], selection[2]])
@@ -80,7 +104,7 @@ def test_an_extension_adds_its_own_parameters(table):
         numpyro.factor("x2", jnp.log(joint.sum(0)))
         numpyro.deterministic("responsibilities", (joint / joint.sum(0)).T)
 
-    own, whole = bm.fit_numpyro(extended, starts=3, init=fit.sites), bm.fit(table, 3)
+    own, whole = bm.fit_numpyro(extended, starts=3, init=fit.sites, smaller=[bm.fit(table, 1)]), bm.fit(table, 3)
     np.testing.assert_allclose(
         own.criteria[["BIC", "ICL-BIC", "L"]], whole.criteria[["BIC", "ICL-BIC", "L"]], atol=0.05
     )

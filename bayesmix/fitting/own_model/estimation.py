@@ -76,8 +76,8 @@ class NumPyroFit(Displayed):
             )
         elif len(lacking):
             notes.append(
-                f"Undefined: {', '.join(lacking)}. NEC and sBIC need the fits with fewer clusters, in `smaller`. L and "
-                "sBIC need clusters that share no parameters."
+                f"Undefined: {', '.join(lacking)}. NEC, sBIC and L need the fits with fewer clusters, in `smaller`. L "
+                "and sBIC need clusters that share no parameters."
             )
         return notes
 
@@ -167,10 +167,13 @@ def _starts(model: Model, count: int, init: Mapping[str, Any], seed: int) -> tup
     return starts, np.maximum((upper - lower) / 2, 1e-8)
 
 
-def _own_parameters(sites: Mapping[str, np.ndarray], p: int, k: int) -> int:
-    """A cluster's own parameters if every site has an axis for the clusters, and otherwise -1, for shared ones."""
-    each_has_clusters = k == 1 or all(k in array.shape for array in sites.values())
-    return (p + 1) // k - 1 if each_has_clusters else -1
+def _own_parameters(model: Model, p: int, k: int, smaller: Iterable["NumPyroFit | Fit"]) -> int:
+    """A cluster's own parameters, or -1 where that is not known. It shows in how the count grows with K."""
+    if k == 1:
+        return p
+    if model.counted and p == model.n_counted:
+        return model.per_cluster
+    return next(((p - fit.n_parameters) // (k - fit.k) - 1 for fit in smaller if fit.k and fit.k < k), -1)
 
 
 def fit_numpyro(
@@ -191,7 +194,7 @@ def fit_numpyro(
         method: "ML" maximises the likelihood, and uses the priors only for the starts. "MAP" adds them.
         starts: The number of starts, which are drawn around the prior's centre.
         init: Values of some sites for the first start, such as a fit's `sites`.
-        smaller: The fits of the same model with fewer clusters, which NEC and sBIC need.
+        smaller: The fits of the same model with fewer clusters, which NEC, sBIC and L need.
         seed: Seeds the starts.
 
     Returns:
@@ -216,7 +219,9 @@ def fit_numpyro(
     check_whole("starts", starts)
     check_limit("starts", starts, "Ask for fewer.")
     check_whole("seed", seed, 0)
-    is_map = method.upper() == "MAP"
+    is_map, smaller = method.upper() == "MAP", list(smaller)
+    if not all(isinstance(fit, NumPyroFit | Fit) for fit in smaller):
+        raise DataError("`smaller` takes a list of fits, such as `selection.fits.values()`.")
     with jax.enable_x64(True):
         read = Model(partial(model, *args, **kwargs))
         search, (points, spread) = _Search(read), _starts(read, starts + 2, init or {}, seed)
@@ -229,14 +234,13 @@ def fit_numpyro(
         terms, sites = search.terms(best.point), kernel()(partial(Model.sites, read))(best.point)
         # A rank can only fall at a special point, so the largest is taken.
         p = max(search.n_parameters(point) for point in (best.point, *points[starts:]))
-        in_likelihood = {name: sites[name] for name in read.owners[search.enters(points[-1])]}
 
     n, shares = float(terms.weights.sum()), terms.responsibilities
     evidence = Evidence(float(terms.log_likelihood), n, p, -1, np.nan, np.ones(1), {})
     if shares is not None:
         by_row = entropy(shares) + entropy(noise_probability(shares)[None])
         evidence = evidence._replace(
-            r=_own_parameters(in_likelihood, p, len(shares)),
+            r=_own_parameters(read, p, len(shares), smaller),
             entropy=float(by_row @ terms.weights),
             proportions=shares @ terms.weights / n,
             smaller={fit.k: fit.log_likelihood for fit in smaller if fit.k and fit.k < len(shares)},

@@ -42,13 +42,19 @@ def _scale(site: Mapping[str, Any]) -> Array | float:
     return 1.0 if site["scale"] is None else site["scale"]
 
 
+def _is_unmasked(site: Mapping[str, Any]) -> Array:
+    """Which rows have a term that no mask hides."""
+    terms, mask = _log_density(site), getattr(site["fn"], "_mask", True)
+    return jnp.broadcast_to(mask, terms.shape).reshape(len(terms), -1).any(1)
+
+
 def _responsibilities(trace: Trace, observed: list[str]) -> Array | None:
     if RESPONSIBILITIES in trace:
         return trace[RESPONSIBILITIES]["value"].T
     distribution, value = trace[observed[0]]["fn"], trace[observed[0]]["value"]
     if len(observed) > 1:
         return None
-    while isinstance(distribution, dist.ExpandedDistribution):
+    while isinstance(distribution, dist.ExpandedDistribution | dist.MaskedDistribution):
         distribution = distribution.base_dist
     if isinstance(distribution, RowDistribution):
         return distribution.mixture.posterior(distribution.theta, value.T)[0]
@@ -84,10 +90,13 @@ class Model:
         (self.n,) = max((lengths[name] for name in self.observed), default=()) or (0,)
         self.by_row = [name for name, length in lengths.items() if length == (self.n,)]
         self._check(samples)
+        if any(site["type"] == "plate" and site["args"][1] not in (None, site["args"][0]) for site in trace.values()):
+            raise DataError("The model subsamples a plate, so its likelihood is random. Leave `subsample_size` out.")
         self.k = len(samples[self.labels[0]]["fn"].enumerate_support(False)) if self.labels else 0
         self.counted, self.n_counted = list[str](), 0  # the sites of a bayesmix model within this one, and its count
         for ours in (site["fn"] for site in samples.values() if isinstance(site["fn"], RowDistribution)):
             is_whole = as_sites(ours.theta).keys() <= {*self.sampled}
+            self.per_cluster = ours.mixture.per_cluster
             self.counted += as_sites(ours.theta) if is_whole else []
             self.n_counted += (
                 ours.mixture.n_parameters(len(all_active(ours.theta))) if is_whole else ours.mixture.stated_bends
@@ -139,14 +148,17 @@ class Model:
 
     def _given(self, point: Array, cluster: Array | int) -> Terms:
         trace, rows, other, weights = self.trace(point, cluster), jnp.zeros(self.n), jnp.zeros(()), jnp.ones(self.n)
-        if jnp.shape(scale := _scale(trace[self.by_row[0]])) in ((), (self.n,)):
+        observed = [trace[name] for name in self.observed if name in self.by_row]
+        if jnp.shape(scale := _scale(observed[0])) in ((), (self.n,)):
             weights *= scale
-        for name in (*self.observed, *self.labels):
+        weights *= jnp.array([_is_unmasked(site) for site in observed]).any(0)
+        for name in self.observed:
             terms = _log_density(trace[name]) * _scale(trace[name])
             if name in self.by_row:
                 rows += terms.reshape(self.n, -1).sum(1) / jnp.where(weights > 0, weights, 1)
             else:
                 other += terms.sum()
+        rows += sum(_log_density(trace[name]) for name in self.labels)  # a row's weight applies once they are summed
         log_prior = sum((_log_density(trace[name]).sum() for name in self.sampled), jnp.zeros(()))
         return Terms(rows, weights, other, log_prior, _responsibilities(trace, self.observed))
 
