@@ -89,9 +89,11 @@ class CrossCheck(Displayed):
         return self.fit.clusters[self.overlaps >= _STABLE].tolist()
 
     @property
-    def _may_lack_clusters(self) -> bool:
-        """A fit with too few clusters has links and fails its checks whether or not the model holds."""
-        return self.k == max(self.selection) < self.posterior.mode
+    def _beyond_range(self) -> int | None:
+        """A larger K than any tried, if the search prefers it. Links then stand in for the clusters left out."""
+        proposals = self.judged.lesson.proposals if self.judged.lesson else None
+        k = proposals.choose(list(proposals.at)).k if proposals else 0
+        return k if k > max(self.selection) else None
 
     @property
     def _failures(self) -> list[tuple[Hashable, Hashable]]:
@@ -102,7 +104,7 @@ class CrossCheck(Displayed):
     def misfit(self) -> bool:
         """Whether the stated model's assumptions fail, so that its criteria are likely to count too many clusters."""
         lesson = self.judged.lesson
-        return bool((lesson and lesson.departs(self.k)) or self._failures) and not self._may_lack_clusters
+        return bool((lesson and lesson.departs(self.k)) or self._failures) and not self._beyond_range
 
     @property
     def suspects(self) -> list[Hashable]:
@@ -132,13 +134,18 @@ class CrossCheck(Displayed):
         return [f"These clusters shift in resamples, by their overlap: {unstable}.{stable}"]
 
     def _of_the_model(self) -> list[str]:
-        if self._may_lack_clusters:
-            return [f"The stated model's posterior favours K = {self.posterior.mode}, beyond the range tried."]
+        if self._beyond_range:
+            return [f"Beyond the range tried, the search prefers K = {self._beyond_range}."]
         if not (lesson := self.judged.lesson):
             if self._failures:
-                return [advice(self.fit, *failure) for failure in self._failures[:_MOST_ADVICE]]
-            passed = "No predictive check fails, and the search finds no dependence, skew or outliers."
-            return [passed] if self.confident else [f"{passed} More rows or more telling columns would help."]
+                too_few = ["Too few clusters also make checks fail."] if self.k == max(self.selection) else []
+                return [*(advice(self.fit, *failure) for failure in self._failures[:_MOST_ADVICE]), *too_few]
+            searched = ", and the search finds no dependence, skew or outliers" if len(self.selection) > 1 else ""
+            is_faint = len(self.candidates) > 1 and self.k < max(self.selection)
+            return [
+                f"No predictive check fails{searched}.",
+                *(["More rows or columns would help."] if is_faint else []),
+            ]
         checks = self.checks[self.k]
         left = f"{len(checks.failures)} of {len(checks.table)} predictive checks still fail"
         of_best = f"With the learned structure, {left if len(checks.failures) else 'no predictive check fails'}."

@@ -76,6 +76,8 @@ def by_posterior(
         if other.probabilities[k] < _PLAUSIBLE and other.mode != k:
             rivals.add(other.mode)
             doubts.append(f"A {name} gives K = {other.mode}.")
+    if failed and len(selection) == 1:
+        rivals = set()  # nothing was learned, so the posterior's are those of a model that does not fit
     if failed and by_bic != k:
         rivals.update(range(by_bic, k + 1))
         doubts.append(f"A check fails, and BIC, which suffers less from that, chooses {by_bic}.")

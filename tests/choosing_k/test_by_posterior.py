@@ -76,6 +76,15 @@ def test_clusters_that_slice_one_heap_are_not_stable():
     assert check.stability[[*max(heaps, key=len)]].min() < 0.85 < check.stability[min(heaps, key=len).pop()]
 
 
+@pytest.mark.parametrize("ks", [[2], [1, 2]])
+def test_misfit_is_named_at_the_top_of_the_range(make, ks):
+    check = bm.cross_check(bm.select(make(n=800, k=2, correlation=0.8), ks), progress=False)
+    assert (check.misfit, check.suspects[:2], check.candidates) in [
+        (True, pair, [2]) for pair in (["x1", "x2"], ["x2", "x1"])
+    ]
+    assert "the search finds no" not in " ".join(check.reasons)
+
+
 def test_advice_suits_the_columns(make):
     fit = bm.fit(make(n_poisson=1), 1, types={"p1": "poisson"}, transforms={"x2": "asinh"})
     pairs = [("x1", "c1"), ("x1", "p1"), ("x1", None), ("x2", None), ("p1", None)]
