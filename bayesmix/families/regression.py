@@ -136,12 +136,17 @@ class Regression(ConjugateFamily):
             for family, block, span in self._each_block()
         )
 
+    def _reach(self, parameters: Parameters) -> Array:
+        """What takes the residuals to the normal columns. Along a chain of slopes, their precision loses its digits."""
+        weights = self._residual_weights(parameters)
+        return namespace(weights).linalg.inv(weights[..., : self.d])
+
     def _given_cell(self, parameters: Parameters) -> tuple[Array, Array]:
         """The normal columns' means (..., clusters, cells, d) and their precision, given only a row's cell."""
         weights = self._residual_weights(parameters)
         of_normals, of_indicators = weights[..., : self.d], weights[..., self.d :]
         intercepts = self._location(parameters)[..., None] - of_indicators @ self.design
-        means = (namespace(weights).linalg.inv(of_normals) @ intercepts).swapaxes(-1, -2)
+        means = (self._reach(parameters) @ intercepts).swapaxes(-1, -2)
         return means, of_normals.swapaxes(-1, -2) @ self._precision(parameters) @ of_normals
 
     def _terms(self, values: Values) -> tuple[Values, Values]:
@@ -324,8 +329,10 @@ class Regression(ConjugateFamily):
         return valid
 
     def simulate(self, parameters: Parameters, clusters: np.ndarray, rng: np.random.Generator) -> Values:
-        cells, (means, precision) = self.table.draw_cells(parameters, clusters, rng), self._given_cell(parameters)
-        x = means[clusters % len(means), cells] + draw_normal(precision, clusters, rng)
+        cells, (means, _) = self.table.draw_cells(parameters, clusters, rng), self._given_cell(parameters)
+        x, residuals = means[clusters % len(means), cells], draw_normal(self._precision(parameters), clusters, rng)
+        for cluster, reach in enumerate(reaches := self._reach(parameters)):
+            x[clusters % len(reaches) == cluster] += residuals[clusters % len(reaches) == cluster] @ reach.T
         return np.concatenate([self.units.restore(x).T, self.table.levels_in(cells)])
 
     def draw_missing(self, parameters: Parameters, values: Values, clusters: np.ndarray, rng: Random) -> Values:
@@ -352,10 +359,11 @@ class Regression(ConjugateFamily):
 
     def profile(self, parameters: Parameters) -> Profile:
         """Means and sds are over all of a cluster's rows, whatever their parents. Correlations are of residuals."""
-        (means, precision), shares = self._given_cell(parameters), self.table.probabilities(parameters)
+        (means, _), shares = self._given_cell(parameters), self.table.probabilities(parameters)
         xp = namespace(means, shares)
         means, shares = (xp.moveaxis(array, -2, 0) for array in xp.broadcast_arrays(means, shares[..., None]))
-        moments = self.units.moments(means, xp.linalg.inv(precision).diagonal(0, -2, -1), shares)
+        reach, of_residuals = self._reach(parameters), xp.linalg.inv(self._precision(parameters))
+        moments = self.units.moments(means, (reach @ of_residuals * reach).sum(-1), shares)
         correlations = [block.correlations(_own(family.name, parameters)) for family, block, _ in self._each_block()]
         scales = xp.concatenate([self.units.scale, xp.ones(len(self.design))])
         slopes = self._all_slopes(parameters) * scales[self.children] / scales[self.parents]
