@@ -1,5 +1,6 @@
 """Posterior draws with the user's names and units, as a DataTree for ArviZ."""
 
+import warnings
 from collections import defaultdict
 from contextlib import suppress
 from operator import itemgetter
@@ -9,6 +10,7 @@ import jax
 import numpy as np
 import pandas as pd
 import xarray as xr
+from pyarrow import ArrowException
 
 from bayesmix.errors import DataError
 from bayesmix.families import FAMILIES
@@ -62,15 +64,11 @@ def posterior(fit: Fit, draws: Theta) -> xr.Dataset:
     return _dataset(variables, coords)
 
 
-def _labels(index: pd.Index) -> np.ndarray:
-    """The rows' own labels, if they are of a kind that netCDF can store. Otherwise their positions."""
-    is_plain = index.inferred_type in ("integer", "floating", "string") or index.dtype == "datetime64[ns]"
-    return index.to_numpy() if is_plain and not index.hasnans else np.arange(len(index))
-
-
 def _observations(fit: Fit, repeats: np.ndarray) -> np.ndarray:
+    """The rows' own labels, if they are unique and of a kind that netCDF can store. Otherwise their positions."""
     index = fit.rows().frame.index[fit.rows().positions[repeats]]
-    return _labels(index) if index.is_unique else np.arange(len(index))
+    is_plain = index.inferred_type in ("integer", "floating", "string") or index.to_numpy().dtype.kind == "M"
+    return index.to_numpy() if is_plain and index.is_unique and not index.hasnans else np.arange(len(index))
 
 
 def _pooled(draws: Theta) -> tuple[Theta, tuple[int, int]]:
@@ -163,12 +161,16 @@ def sites(fit: Fit, draws: Theta) -> xr.Dataset:
 
 
 def constant_data(fit: Fit) -> xr.Dataset:
-    """Every row of the table as the model reads it. One that was left out has the frequency 0."""
+    """Every row of the table as the model reads it. One that was left out has the frequency 0.
+
+    netCDF has no place for most kinds of pandas index, so the rows' labels are kept as the bytes of a Parquet file.
+    """
     (frame, values), table = fit.read(None), fit.rows()
     frequencies = np.bincount(table.positions, table.frequencies, len(frame))
-    variables = {"cells": (("table_column", "table_row"), values), "frequency": ("table_row", frequencies)}
-    attrs = {"index_name": frame.index.name} if isinstance(frame.index.name, str) else {}
-    return xr.Dataset(variables, {"table_row": _labels(frame.index)}, attrs)
+    dataset = xr.Dataset({"cells": (("table_column", "table_row"), values), "frequency": ("table_row", frequencies)})
+    with suppress(ArrowException), warnings.catch_warnings(action="ignore"):  # labels of mixed kinds have no type
+        dataset["index"] = "index_byte", np.frombuffer(pd.DataFrame({"": False}, frame.index).to_parquet(), np.uint8)
+    return dataset
 
 
 def sample_stats(diverging: np.ndarray) -> xr.Dataset:

@@ -1,6 +1,7 @@
 """What a DataTree holds of the model and its rows, so that it can classify rows after being saved and opened."""
 
 from collections.abc import Iterator
+from io import BytesIO
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import jax
@@ -37,9 +38,13 @@ class StoredDraws(NamedTuple):
         theta = from_sites({str(site): array.transpose("sample", ...).values for site, array in pooled.items()})
         if data is not None:
             frame, values = fit.read(data)
+            if frame.empty:
+                raise DataError("`data` has no rows.")
             return cls(fit, theta, values, np.ones(len(frame)), frame.index)
         rows = tree["constant_data"].to_dataset()
-        index = pd.Index(rows["table_row"].values, name=rows.attrs.get("index_name"))
+        if "index" not in rows:
+            raise DataError("The rows' labels are of mixed kinds, and were not stored. Pass the table as `data`.")
+        index = pd.read_parquet(BytesIO(rows["index"].values.tobytes())).index
         return cls(fit, theta, rows["cells"].values, rows["frequency"].values, index)
 
     def spaced(self, most: int) -> Self:

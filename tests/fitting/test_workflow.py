@@ -106,6 +106,17 @@ def test_membership_and_coclustering_are_averages_over_the_draws(table):
     assert (together.shape, together.loc[0, 0]) == ((20, 20), 1)
 
 
+DAYS = pd.date_range("2020-01-01", periods=300, name="day")
+INDEXES = [DAYS, DAYS.tz_localize("UTC"), DAYS.to_period(), pd.MultiIndex.from_product([range(100), list("abc")])]
+
+
+@pytest.mark.parametrize("index", INDEXES, ids=["dates", "with a zone", "periods", "two levels"])
+def test_results_keep_the_tables_index(table, tmp_path, index):
+    with warnings.catch_warnings(action="ignore"):
+        bm.sample(bm.fit(table.set_axis(index), 2), draws=20, thin=1).to_netcdf(tmp_path / "posterior.nc")
+    assert bm.partition(xr.load_datatree(tmp_path / "posterior.nc")).index.equals(index)
+
+
 def test_the_partition_of_the_penguins(penguins, tree):
     assert adjusted_rand_score(penguins["species"], bm.partition(tree).fillna(0)) > 0.95
     assert [label.get_text() for label in bm.plot.coclustering(tree).axes[0].get_xticklabels()][:3] == ["1", "2", "3"]
@@ -151,3 +162,12 @@ def test_chains_lengthen_themselves(make, sampler):
     fit = bm.fit(make(n=150, k=2, n_categorical=0, separation=0.6), 2)
     found = bm.sample(fit, sampler=sampler, chains=2, draws=400)["posterior"].attrs
     assert (found["thin"] > 1, found["largest_r_hat"] <= 1.01, found["smallest_ess"] >= 400) == (True, True, True)
+
+
+def test_the_prior_predictive_of_a_long_chain_of_slopes():
+    table = pd.DataFrame(np.random.default_rng(0).standard_normal((60, 30)).cumsum(1))
+    fit = bm.fit(table, 1, direct_effects=[(j, j + step) for j in range(27) for step in (1, 2, 3)])
+    with warnings.catch_warnings(action="ignore"):
+        tree = bm.sample(fit, chains=1, draws=10, thin=1, predictive=True)
+    assert np.isfinite(tree["prior_predictive"]["29"]).all()
+    assert (tree["prior"]["sd"] > 0).all()
