@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 import bayesmix as bm
-from bayesmix.choosing_k.verdict import by_resampling
+from bayesmix.choosing_k.verdict import MUCH_DOUBT, by_resampling
 
 SEED = 2033
 STUDIES = Path(__file__).parents[1] / "studies"
@@ -47,9 +47,9 @@ def real(folder):
 
 
 def verdict(selection, whole):
-    """Under a learned structure the verdict needs no sampler, so a long run leaves those out."""
-    if selection.lesson and not whole:
-        return by_resampling(selection.lesson, seed=0)
+    """Under a learned structure with little doubt the verdict needs no sampler, so a long run leaves those out."""
+    if selection.lesson and selection.lesson.choice.doubt <= MUCH_DOUBT and not whole:
+        return by_resampling(selection.lesson, seed=0, failed=False)
     return bm.cross_check(selection, progress=False).found
 
 

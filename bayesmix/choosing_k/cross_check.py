@@ -239,10 +239,11 @@ def cross_check(
         done = dict(zip(jobs, in_threads(lambda job: (job(), bar.update())[0], jobs.values()), strict=True))
 
     other_priors, (enough, counts) = {name: done[name] for name in priors}, overdispersed(judged, best.k)
+    failed = not done["checks"].failures.empty
     if judged.lesson:
-        verdict = by_resampling(judged.lesson, seed)
+        verdict = by_resampling(judged.lesson, seed, failed)
     else:
-        verdict = by_posterior(judged, done["posterior"], other_priors, failed=not done["checks"].failures.empty)
+        verdict = by_posterior(judged, done["posterior"], other_priors, failed)
     if counts:
         doubt = f"If {listing(counts)} could vary more than a Poisson count, K = {enough} would do."
         verdict = verdict._replace(rivals={*verdict.rivals, enough}, doubts=[*verdict.doubts, doubt])

@@ -15,7 +15,7 @@ from bayesmix.learning import resampling
 _SURE_POSTERIOR = 2 / 3  # the probability that confidence needs
 _PLAUSIBLE = 0.1  # and the least that the same K may have under another prior
 _SURE_RESAMPLES = 0.9
-_MUCH_DOUBT = 0.5
+MUCH_DOUBT = 0.5
 
 
 class Verdict(NamedTuple):
@@ -45,20 +45,20 @@ def _at_the_edge(k: int, ks: list[int]) -> list[str]:
     return []
 
 
-def by_resampling(lesson: Lesson, seed: int) -> Verdict:
-    """Where the stated model fails, its posterior is sure of too many clusters. So the whole choice is resampled."""
+def by_resampling(lesson: Lesson, seed: int, failed: bool) -> Verdict:
+    """Where the stated model fails, its posterior is sure of too many clusters. So the whole choice is resampled.
+
+    `failed` says whether a predictive check fails under the learned structure too.
+    """
     k, ks = lesson.choice.k, list(lesson.choice.scores)
     shares = pd.Series(resampling.choices(lesson.proposals, ks, seed)).value_counts(normalize=True)
     rivals = set(shares.index[: np.searchsorted(shares.cumsum(), _SURE_RESAMPLES - 1e-9) + 1].tolist())
     wins = f"With each K under its own structure, {k} is chosen in {shares.get(k, 0):.0%} of resamples of the rows"
     others = ", ".join(f"{other} in {shares[other]:.0%}" for other in sorted(rivals - {k}))
     doubts = [f"{wins}, and {others}."] if others else []
-    if lesson.choice.doubt > _MUCH_DOUBT and k > 2:
+    if failed and lesson.choice.doubt > MUCH_DOUBT and k > 2:
         rivals.add(k - 1)
-        doubts.append(
-            f"The faults are so many that others must remain, and they may add a cluster in every resample. So "
-            f"{k - 1} cannot be ruled out."
-        )
+        doubts.append(f"The misfit that is left may add a cluster in every resample, so {k - 1} cannot be ruled out.")
     support = shares.reindex(ks, fill_value=0.0).to_dict()
     return Verdict(k, support, rivals, [] if others else [f"{wins}."], doubts + _at_the_edge(k, ks))
 

@@ -9,6 +9,7 @@ import pytest
 import bayesmix as bm
 from bayesmix.choosing_k.advice import advice
 from bayesmix.choosing_k.loo import Loo
+from bayesmix.choosing_k.verdict import by_resampling
 from bayesmix.diagnostics.dispersion import overdispersed
 from bayesmix.inference.mcmc.psis import leave_one_out
 
@@ -128,3 +129,8 @@ def test_overdispersed_counts(seed):
     assert overdispersed(bm.select(rng.poisson(rates), KS, types=types), 2) == (2, [])
     counts = np.column_stack([rng.negative_binomial(3, 0.2, 800), rng.poisson(3, (800, 3))])
     assert overdispersed(bm.select(counts, KS, types=types), 2) == (1, [0])
+
+
+def test_the_penguins_are_three_with_confidence_unless_a_check_fails():
+    lesson = bm.select(bm.datasets.penguins(), exclude=["species"]).lesson
+    assert [by_resampling(lesson, 0, failed).candidates for failed in (False, True)] == [[3], [2, 3]]
