@@ -16,6 +16,7 @@ from bayesmix.inference.mcmc.psis import leave_one_out
 KS = range(1, 5)
 
 
+@pytest.mark.long
 def test_loo_equals_arviz_with_frequencies(table):
     counts = np.arange(300) % 3 + 1
     theirs, ours = {}, {}
@@ -60,6 +61,7 @@ def test_the_verdict_is_about_the_learned_fit(make, fault, columns):
     assert "State `" not in " ".join(check.reasons)
 
 
+@pytest.mark.long
 def test_a_log_normal_column_gives_no_confidence_in_many_clusters():
     rng, second = np.random.default_rng(0), np.arange(1000) % 2
     table = pd.DataFrame(rng.standard_normal((1000, 3)) + 3.5 * second[:, None])
@@ -78,6 +80,7 @@ def test_clusters_that_slice_one_heap_are_not_stable():
 
 
 @pytest.mark.parametrize("ks", [[2], [1, 2]])
+@pytest.mark.long
 def test_misfit_is_named_at_the_top_of_the_range(make, ks):
     check = bm.cross_check(bm.select(make(n=800, k=2, correlation=0.8), ks), progress=False)
     assert (check.misfit, check.suspects[:2], check.candidates) in [
@@ -93,6 +96,7 @@ def test_advice_suits_the_columns(make):
     assert keywords == [["direct_effects"], ["exclude"], ["transforms"], [], ["types"]]
 
 
+@pytest.mark.long
 def test_the_posterior_over_k_under_a_structure(make):
     table = make(n=600, k=2, correlation=0.6, outliers=0.02, missing=0.03)
     assert bm.posterior_k(table, max_k=8, draws=500).mode > 2
@@ -113,6 +117,7 @@ def test_a_range_that_is_too_short(table):
     assert "Widen `k`" in " ".join(check.reasons)
 
 
+@pytest.mark.long
 def test_frequencies_give_the_verdict_of_repeated_rows(table):
     counts = np.arange(300) % 2 + 1
     first = bm.cross_check(bm.select(table, KS, frequencies=counts), progress=False)

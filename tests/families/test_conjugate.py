@@ -104,12 +104,14 @@ def geweke(family, draw, sweeps=300):
     return min(p_values) * len(p_values)
 
 
+@pytest.mark.long
 def test_gibbs_step_reaches_the_joint_distribution(case):
     family = with_floor(case[0])
     assert geweke(family, family.draw) > 0.01
 
 
 @pytest.mark.parametrize("name", LINKED)
+@pytest.mark.long
 def test_a_step_of_linked_columns_reaches_the_joint_distribution(make, name):
     columns, structure = LINKED[name]
     table = make(n_normal=3, n_categorical=3, levels=2)[columns]
@@ -119,6 +121,7 @@ def test_a_step_of_linked_columns_reaches_the_joint_distribution(make, name):
 
 @pytest.mark.parametrize("case", ["normal"], indirect=True)
 @pytest.mark.parametrize("fault", ["returns its input", "keeps the hyperparameters", "counts each row twice"])
+@pytest.mark.long
 def test_gewekes_test_fails_a_wrong_step(case, fault):
     family = with_floor(case[0])
 
@@ -132,6 +135,7 @@ def test_gewekes_test_fails_a_wrong_step(case, fault):
     assert geweke(family, draw) < 1e-6
 
 
+@pytest.mark.long
 def test_evidence_is_the_likelihood_averaged_over_the_prior(case):
     import numpyro
 

@@ -241,12 +241,13 @@ def test_errors_plots_and_the_report(selection, fit, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["named transforms", "common", "a toy family", "as the search learns"])
+@pytest.mark.long
 def test_the_posterior_agrees_with_the_standard_errors(data, name):
     """By Gibbs where the model is conjugate, and otherwise by NUTS."""
     fit = bm.fit(data, 2, starts=6, tol=1e-9, **options_of(name))
     with warnings.catch_warnings(action="ignore"):  # that so short a run is short
-        posterior = bm.sample(fit, chains=1, draws=200, warmup=150)["posterior"]
-    assert posterior.attrs["sampler"] == ("gibbs" if name == "named transforms" else "nuts")
+        posterior = bm.sample(fit, chains=1, draws=200, warmup=150, thin=1)["posterior"]
+    assert posterior.attrs["sampler"] == ("gibbs" if name in ("named transforms", "common") else "nuts")
     errors = bm.standard_errors(fit).reset_index()
     for variable in {"mean", "centre"} & set(posterior):
         draws, own = posterior[variable].stack(all=["chain", "draw"]), errors[errors["parameter"] == variable]

@@ -77,12 +77,14 @@ def test_subsampling_is_refused():
         bm.fit_numpyro(model)
 
 
+@pytest.mark.long
 def test_every_criterion_equals_that_of_em(table):
     selection = bm.select(table, range(1, 4), criterion="BIC", weights=1 + np.arange(300) % 2)
     own = bm.fit_numpyro(bm.numpyro_model(selection[3]), starts=6, smaller=[selection[1], selection[2]])
     np.testing.assert_allclose(own.criteria, selection[3].criteria, atol=0.05)
 
 
+@pytest.mark.long
 def test_overlapping_parameters_count_once(table):
     effects = [("c1", "c2"), ("x1", "x2")]
     fit = bm.fit(table, 2, direct_effects=effects, transforms={"x1": 0.5})
@@ -90,6 +92,7 @@ def test_overlapping_parameters_count_once(table):
     assert (own.n_parameters, own.log_likelihood) == (fit.n_parameters, pytest.approx(fit.log_likelihood, abs=0.05))
 
 
+@pytest.mark.long
 def test_an_extension_adds_its_own_parameters(table):
     fit = bm.fit(table, 3, exclude=["x2"])
     model, values = bm.numpyro_model(fit), fit.encode(table)

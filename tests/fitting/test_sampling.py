@@ -32,6 +32,7 @@ def test_gamma_variates(shape):
 
 
 @pytest.mark.parametrize("file", ["generated", "heart.csv", "values.csv"])
+@pytest.mark.long
 def test_gibbs_and_nuts_agree(request, make, file):
     data = make(k=2, missing=0.1) if file == "generated" else pd.read_csv(request.getfixturevalue("reference") / file)
     fit = bm.fit(data.drop(columns="Class", errors="ignore"), 2)
@@ -125,6 +126,7 @@ def test_tight_clusters_keep_their_own_spread(table):
 
 
 @pytest.mark.parametrize("kind", ["score", "zeros", "wild", "small cluster"])
+@pytest.mark.long
 def test_ties_and_outliers_leave_the_posterior_proper(table, kind):
     rng = np.random.default_rng(0)
     x = {
@@ -138,6 +140,7 @@ def test_ties_and_outliers_leave_the_posterior_proper(table, kind):
     assert tree["posterior"]["sd"].min() > 1e-4
 
 
+@pytest.mark.long
 def test_two_thousand_items():
     chances = np.where(np.arange(60) < 40, 0.2, 0.8)[:, None]
     fit = bm.fit(pd.DataFrame(np.random.default_rng(0).random((60, 2000)) < chances), 2, starts=4)

@@ -37,6 +37,7 @@ def tree(fit):
     return bm.sample(fit, draws=500, predictive=True)
 
 
+@pytest.mark.long
 def test_gibbs_agrees_with_nuts_on_a_learned_structure(fit, tree):
     assert (tree["posterior"].attrs["sampler"], len(fit.structure.direct_effects) > 3) == ("gibbs", True)
     with warnings.catch_warnings(action="ignore"):
@@ -54,12 +55,14 @@ def test_categories_are_labelled_integers_without_their_gaps(penguins, tree):
     assert observed.to_dict() == penguins["sex"].dropna().to_dict()
 
 
+@pytest.mark.long
 def test_loo_pit_is_uniform_where_the_model_holds(selection):
     tree = bm.sample(selection[3], draws=250, predictive=True)
     assert min(stats.kstest(pit, "uniform").pvalue for pit in az.loo_pit(tree).values()) > 0.01
     assert az.loo(tree).elpd == az.loo(tree, var_name="x1").elpd
 
 
+@pytest.mark.long
 def test_psense_finds_a_prior_in_conflict(table):
     def sensitivity(prior):
         tree = bm.sample(bm.fit(table, 1), prior=prior)
@@ -158,12 +161,14 @@ def test_the_kernel_starts_where_it_is_told_and_reaches_arviz(selection):
 
 
 @pytest.mark.parametrize("sampler", ["gibbs", "nuts"])
+@pytest.mark.long
 def test_chains_lengthen_themselves(make, sampler):
     fit = bm.fit(make(n=150, k=2, n_categorical=0, separation=0.6), 2)
     found = bm.sample(fit, sampler=sampler, chains=2, draws=400)["posterior"].attrs
     assert (found["thin"] > 1, found["largest_r_hat"] <= 1.01, found["smallest_ess"] >= 400) == (True, True, True)
 
 
+@pytest.mark.long
 def test_the_prior_predictive_of_a_long_chain_of_slopes():
     table = pd.DataFrame(np.random.default_rng(0).standard_normal((60, 30)).cumsum(1))
     fit = bm.fit(table, 1, direct_effects=[(j, j + step) for j in range(27) for step in (1, 2, 3)])

@@ -37,6 +37,7 @@ def joint_draws(mixture, ks, template):
 
 
 @pytest.mark.parametrize("over_k", [False, True])
+@pytest.mark.long
 def test_sweeps_keep_the_joint_distribution(make, monkeypatch, over_k):
     monkeypatch.setattr(telescoping.Telescoping, "move_every", 1)
     mixture = specify(make(n_normal=2, n_categorical=3, levels=2), structure=STRUCTURE)[1].mixture

@@ -68,6 +68,7 @@ def exact_probabilities(prior):
 
 
 @pytest.mark.parametrize("move_every", [10, 1])
+@pytest.mark.long
 def test_posterior_over_k_matches_enumeration(monkeypatch, move_every):
     """With a split or merge in every sweep, an error in that move would show."""
     monkeypatch.setattr(telescoping.Telescoping, "move_every", move_every)

@@ -36,6 +36,7 @@ def test_one_cluster_has_the_conjugate_posteriors(people):
 
 
 @pytest.mark.parametrize("keywords", [{}, {"transforms": {"age": "log"}}, {"correlated": ["age", "weight"]}])
+@pytest.mark.long
 def test_numpyros_prior_is_in_the_users_units(people, keywords):
     prior = bm.Prior(columns={"age": AGE | {"sd": 2.0}, "weight": {"mean": 70, "mean_sd": 2, "sd": 4}})
     fit = bm.fit(people, 1, columns=["age", "weight"], **keywords)

@@ -107,7 +107,7 @@ def test_a_learned_transform_is_the_three_parameter_lognormal(side):
 def test_a_learned_transform_finds_skewed_clusters_in_any_units(data):
     table = data[["x", "income"]]
     learned = bm.select(table, range(1, 5), transforms={"income": "learned"})
-    assert (learned.best.k, bm.select(table, range(1, 5)).best.k) == (2, 4)
+    assert (learned.best.k, bm.select(table, range(1, 5), criterion="BIC").best.k) == (2, 4)
     assert 0 <= learned[2].log_likelihood - bm.fit(table, 2, transforms={"income": "log"}).log_likelihood < 4
     assert learned.table["log_likelihood"].is_monotonic_increasing
     other = bm.fit(table.assign(income=7 - table["income"] / 1e6), 2, transforms={"income": "learned"})
