@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from bayesmix.errors import DataError, listing
 
@@ -117,6 +118,10 @@ CRITERIA: dict[str, Callable[[Evidence], float]] = {
     "SABIC": lambda e: e.deviance + e.p * np.log((e.n + 2) / 24),
     "sBIC": singular_bic,
 }
+
+
+def all_criteria(evidence: Evidence) -> pd.Series:
+    return pd.Series({name: criterion(evidence) for name, criterion in CRITERIA.items()}, name="value")
 
 
 def criterion_named(name: str) -> str:

@@ -12,7 +12,7 @@ from bayesmix.errors import DataError, check_whole
 from bayesmix.families import FAMILIES
 from bayesmix.families.entries import MEAN, SD, Entry
 from bayesmix.files import Location, write_text
-from bayesmix.fitting.criteria import CRITERIA, Evidence
+from bayesmix.fitting.criteria import Evidence, all_criteria
 from bayesmix.fitting.display import Block, Displayed
 from bayesmix.fitting.identification import is_identified
 from bayesmix.fitting.imputation import with_guesses
@@ -92,7 +92,7 @@ class Fit(Displayed):
     @property
     def criteria(self) -> pd.Series:
         """Each criterion's textbook value."""
-        return pd.Series({name: criterion(self.evidence) for name, criterion in CRITERIA.items()}, name="value")
+        return all_criteria(self.evidence)
 
     @property
     def entropy(self) -> float:

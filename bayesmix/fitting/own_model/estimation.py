@@ -12,10 +12,11 @@ from scipy.optimize import minimize
 
 from bayesmix.errors import DataError, check_limit, check_whole, listing
 from bayesmix.families.arrays import Array, entropy
-from bayesmix.fitting.criteria import CRITERIA, Evidence
+from bayesmix.fitting.criteria import Evidence, all_criteria
 from bayesmix.fitting.display import Block, Displayed
 from bayesmix.fitting.own_model.reading import RESPONSIBILITIES, Model
 from bayesmix.fitting.result import Fit
+from bayesmix.inference.em.search import SAME_OPTIMUM
 from bayesmix.inference.mcmc.gibbs import key_from
 from bayesmix.inference.runtime import kernel
 from bayesmix.model.density import noise_probability
@@ -23,7 +24,6 @@ from bayesmix.model.density import noise_probability
 _PRIOR_DRAWS = 200  # that give each parameter's centre and spread
 _SPREADS = (0.1, 0.3, 1.0)  # of the starts, relative to the prior's, which often puts a cluster far from every row
 _SETTLED = 0.05  # the most that Newton's method may still gain at an optimum. More is a spike, or a failure
-_SAME = 0.01
 _LEAST_ROWS = 3  # in a cluster. Fewer can be fitted exactly
 _RANK_TOLERANCE = 1e-9
 
@@ -62,7 +62,7 @@ class NumPyroFit(Displayed):
     def criteria(self) -> pd.Series:
         """As `Fit.criteria`. One that cannot be worked out is NaN, and a note says what it needs."""
         evidence = self.evidence if self.k else self.evidence._replace(proportions=np.full(2, 0.5), smaller={})
-        return pd.Series({name: criterion(evidence) for name, criterion in CRITERIA.items()}, name="value")
+        return all_criteria(evidence)
 
     @property
     def notes(self) -> list[str]:
@@ -245,6 +245,6 @@ def fit_numpyro(
             proportions=shares @ terms.weights / n,
             smaller={fit.k: fit.log_likelihood for fit in smaller if fit.k and fit.k < len(shares)},
         )
-    at_best = sum(end.objective > best.objective - _SAME for end in ends)
+    at_best = sum(end.objective > best.objective - SAME_OPTIMUM for end in ends)
     words = "MAP" if is_map else "maximum likelihood"
     return NumPyroFit(sites, evidence, None if shares is None else shares.T, words, starts, at_best)
