@@ -73,7 +73,7 @@ def test_posterior_over_k_matches_enumeration(monkeypatch, move_every):
     """With a split or merge in every sweep, an error in that move would show."""
     monkeypatch.setattr(telescoping.Telescoping, "move_every", move_every)
     telescoping.jax.clear_caches()
-    result = bm.posterior_k(DATA, max_k=MAX_K, types={"x": "normal"}, draws=30_000)
+    result = bm.posterior_k(DATA, max_k=MAX_K, types={"x": "normal"}, draws=72_000)
     batches = (result.draws.reshape(60, -1, 1) == np.arange(1, MAX_K + 1)).mean(1)
     exact = exact_probabilities(bm.Prior())
     assert exact.min() > 0.02
