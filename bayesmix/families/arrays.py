@@ -6,6 +6,7 @@ Every eager JAX call on a new shape compiles, so host code passes NumPy arrays a
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
+from importlib import import_module
 from operator import add
 from typing import Annotated, Any, Protocol, dataclass_transform
 
@@ -62,6 +63,11 @@ def pytree[T](cls: type[T]) -> type[T]:
 def namespace(*arrays: Array | float) -> Any:
     """`jax.numpy` if any argument is a JAX array, and NumPy otherwise."""
     return jax.numpy if any(isinstance(array, jax.Array) for array in arrays) else np
+
+
+def special(*arrays: Array | float) -> Any:
+    """The special functions that go with `namespace`."""
+    return import_module("scipy.special" if namespace(*arrays) is np else "jax.scipy.special")
 
 
 def side_by_side(blocks: Sequence[Array]) -> Array:

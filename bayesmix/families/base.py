@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from scipy.linalg import qr
 
 from bayesmix.families.arrays import (
     Active,
@@ -120,7 +121,10 @@ class Family(Part):
     takes: ClassVar[str] = "numbers"
     is_discrete: ClassVar[bool] = False
     least_distinct: ClassVar[int] = 2
-    has_variance: ClassVar[bool] = False  # which `variance="equal"` shares, and a transform can make normal
+    has_levels: ClassVar[bool] = False
+    is_ordered: ClassVar[bool] = False  # whether the order of its levels matters
+    has_variance: ClassVar[bool] = False  # so that a transform can make it normal
+    can_share_spread: ClassVar[bool] = False  # under `variance="equal"`
     density_of: ClassVar[str] = "numbers"  # likelihoods of a column compare only if this is the same
     prior_keys: ClassVar[tuple[str, ...]] = ()  # of a single column's prior, each a constant named "prior_" and that
     prefix: str = static(default="", kw_only=True)  # tells apart two families of one kind
@@ -273,3 +277,14 @@ def free_probabilities(probabilities: Array, counts: Array) -> Array:
         & (counts.sum(-1, keepdims=True) > LEAST_ROWS)
         & (np.arange(probabilities.shape[-1]) != probabilities.argmax(-1)[..., None])
     )
+
+
+def identified_by(design: np.ndarray, inside: Array) -> np.ndarray:
+    """As many terms of a log-linear model as the cells that are `inside` can identify, chosen by a pivoted QR.
+
+    `design` is (clusters, cells, terms), and `inside` (clusters, cells) marks those off the boundary.
+    """
+    design = design * inside[..., None]
+    centres = design.sum(1, keepdims=True) / np.maximum(inside.sum(1), 1)[:, None, None]
+    triangle, pivots = qr((design - centres)[inside], mode="r", pivoting=True)
+    return np.isin(np.arange(design.shape[-1]), pivots[: (np.abs(triangle.diagonal()) > 1e-8).sum()])

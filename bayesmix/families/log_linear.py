@@ -6,7 +6,6 @@ from math import prod
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import qr
 
 from bayesmix.families.arrays import (
     TINY,
@@ -21,7 +20,7 @@ from bayesmix.families.arrays import (
     side_by_side,
     static,
 )
-from bayesmix.families.base import LEAST_COUNT, LEAST_ROWS, ConjugateFamily, Site, Variates
+from bayesmix.families.base import LEAST_COUNT, LEAST_ROWS, ConjugateFamily, Site, Variates, identified_by
 from bayesmix.families.categorical import concentration, log_beta
 from bayesmix.families.cross_table import CrossTable
 from bayesmix.families.entries import Entry, Quantity
@@ -150,7 +149,6 @@ class LogLinear(CrossTable, ConjugateFamily):
         return {n: site(n, dist.Dirichlet(copies[n] * self._concentration(f, prior))) for n, f in self.named.items()}
 
     def free(self, parameters: Parameters, statistics: Statistics) -> Parameters:
-        """As many entries as the cells that are off the boundary can identify, chosen by a pivoted QR."""
         counts, k = self.counts(statistics), len(statistics)
         rows = counts.sum(-1, keepdims=True)
         inside = (rows > LEAST_ROWS) & ((counts > LEAST_COUNT) | (rows * self.probabilities(parameters) > LEAST_COUNT))
@@ -159,12 +157,7 @@ class LogLinear(CrossTable, ConjugateFamily):
             margin = self.margin(factor.members)
             inside = inside & (self._total(factor, counts) > LEAST_COUNT)[:, margin.argmax(1)]
             designs.append(np.kron(np.ones((k, 1)) if factor.shared else np.eye(k), margin).reshape(*counts.shape, -1))
-        design = side_by_side([np.zeros((k, 1, 0)), *designs]) * inside[..., None]
-        cells = np.maximum(inside.sum(1), 1)
-        centres = design.sum(1, keepdims=True) / cells[:, None, None]
-        design -= inside[..., None] * centres
-        triangle, pivots = qr(design[inside], mode="r", pivoting=True)
-        chosen = np.isin(np.arange(design.shape[-1]), pivots[: (np.abs(triangle.diagonal()) > 1e-8).sum()])
+        chosen = identified_by(np.asarray(side_by_side([np.zeros((k, 1, 0)), *designs])), inside)
         masks = np.split(chosen, np.cumsum([own.shape[-1] for own in designs]))
         return {name: mask.reshape(parameters[name].shape) for name, mask in zip(self.named, masks, strict=False)}
 
