@@ -39,7 +39,8 @@ def select(
     ] = None,
     exclude: Annotated[list[str] | None, _columns("Those to leave out.")] = None,
     types: Annotated[
-        list[str] | None, _columns("normal, categorical, poisson or hurdle.", metavar="COLUMN=TYPE")
+        list[str] | None,
+        _columns("normal, categorical, ordinal, poisson, negative_binomial or hurdle.", metavar="COLUMN=TYPE"),
     ] = None,
     missing: Annotated[
         list[str] | None, _columns("Codes that mean missing: -99,-98 or age=999.", metavar="CODES")

@@ -45,7 +45,7 @@ class Hurdle(ConjugateFamily):
 
     kind = "hurdle"
     least_distinct = 3
-    has_variance = True
+    has_variance = can_share_spread = True
     prior_keys = Normal.prior_keys
     density_of = "a spike and numbers"
     spike: np.ndarray

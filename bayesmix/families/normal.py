@@ -39,7 +39,7 @@ class Normal(ConjugateFamily):
     """Features 1, x and x squared of each standardised column, with a normal-gamma prior."""
 
     kind = "normal"
-    has_variance = True
+    has_variance = can_share_spread = True
     prior_keys = ("mean", "mean_sd", "sd")
     units: Units
     pooled: bool = static(default=False)

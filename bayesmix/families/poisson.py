@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import jax
 import numpy as np
 
 from bayesmix.families.arrays import (
@@ -20,19 +19,19 @@ from bayesmix.families.arrays import (
     log_gamma_integral,
     namespace,
     pytree,
+    special,
 )
-from bayesmix.families.base import LEAST_COUNT, ConjugateFamily, Site, Variable, Variates, gather, positions
+from bayesmix.families.base import LEAST_COUNT, ConjugateFamily, Family, Site, Variable, Variates, gather, positions
 from bayesmix.families.entries import Entry, Quantity
 from bayesmix.families.prior import Prior
 
-RATE = Quantity("rate", "log", variance=lambda rate, others: rate)
+RATE = Quantity("rate", "log", variance=lambda rate, others: rate + others.get("dispersion", 0) * rate**2)
 
 
 @pytree
-class Poisson(ConjugateFamily):
-    """Features 1 and x, with a gamma prior whose mean is the column's."""
+class Counts(Family):
+    """Columns with a rate in each cluster, which has a gamma prior whose mean is the column's."""
 
-    kind = "poisson"
     is_discrete = True
     takes = "whole numbers from 0"
     prior_keys = ("rate", "rate_sd")
@@ -47,11 +46,45 @@ class Poisson(ConjugateFamily):
     def measure(cls, variable: Variable, cells: np.ndarray, weights: np.ndarray) -> dict[str, float]:
         return {"average": cells @ weights / weights.sum()}
 
+    @staticmethod
+    def priors_of(variables: Sequence[Variable]) -> tuple[Array, Array | None]:
+        """The `average` and the `prior_shape`."""
+        rate, sd = gather(variables, "prior_rate", 0.0), gather(variables, "prior_rate_sd", 1.0)
+        return np.where(rate > 0, rate, gather(variables, "average")), (rate / sd) ** 2 if rate.any() else None
+
+    def gamma_prior(self, prior: Prior | None) -> tuple[Array | float, Array]:
+        """Its shape and rate. A vanishing prior leaves an empty cluster at the average."""
+        shape: Array | float = prior.count_shape if prior else TINY
+        if prior and self.prior_shape is not None:
+            shape = self.prior_shape + shape * (self.prior_shape == 0)
+        return shape, shape / self.average
+
+    def observed(self, values: Values) -> tuple[Values, Values]:
+        """Which cells are observed, and their counts, zero elsewhere."""
+        xp, counts = namespace(values), values[self.columns]
+        return ~xp.isnan(counts), xp.nan_to_num(counts)
+
+    def constant(self, values: Values) -> ByRow:
+        return -special(values).gammaln(self.observed(values)[1] + 1).sum(0)
+
+    def declare(self, site: Site, prior: Prior, active: Active) -> Parameters:
+        from bayesmix.families.distributions import dist
+
+        return {"rate": site("rate", dist.Gamma(*self.gamma_prior(prior)).expand((len(active), len(self.columns))))}
+
+    def guess_missing(self, parameters: Parameters, values: Values, responsibilities: ByClusterAndRow) -> Values:
+        return (parameters["rate"].T @ responsibilities).round()
+
+
+@pytree
+class Poisson(Counts, ConjugateFamily):
+    """Features 1 and x."""
+
+    kind = "poisson"
+
     @classmethod
     def build(cls, variables: Sequence[Variable], pooled: bool) -> Sequence["Poisson"]:
-        rate, sd = gather(variables, "prior_rate", 0.0), gather(variables, "prior_rate_sd", 1.0)
-        average = np.where(rate > 0, rate, gather(variables, "average"))
-        return [cls(positions(variables), average, (rate / sd) ** 2 if rate.any() else None)]
+        return [cls(positions(variables), *cls.priors_of(variables))]
 
     @property
     def width(self) -> int:
@@ -61,27 +94,16 @@ class Poisson(ConjugateFamily):
         return k * len(self.columns)
 
     def features(self, values: Values) -> Features:
-        counts = values[self.columns]
-        xp = namespace(counts)
-        return xp.concatenate([~xp.isnan(counts), xp.nan_to_num(counts)])
-
-    def constant(self, values: Values) -> ByRow:
-        from scipy.special import gammaln
-
-        xp = namespace(values)
-        return -(gammaln if xp is np else jax.lax.lgamma)(xp.nan_to_num(values[self.columns]) + 1).sum(0)
+        return namespace(values).concatenate(self.observed(values))
 
     def natural(self, parameters: Parameters) -> Natural:
         xp = namespace(parameters["rate"])
         return xp.concatenate([-parameters["rate"], xp.log(parameters["rate"])], -1)
 
     def update(self, statistics: Statistics, prior: Prior | None) -> tuple[Array, Array]:
-        """The shape and rate of the gamma posterior. A vanishing prior leaves an empty cluster at the average."""
-        rows, total = namespace(statistics).split(statistics, 2, -1)
-        shape: Array | float = prior.count_shape if prior else TINY
-        if prior and self.prior_shape is not None:
-            shape = self.prior_shape + shape * (self.prior_shape == 0)
-        return shape + total, shape / self.average + rows
+        """The shape and rate of the gamma posterior."""
+        (rows, total), (shape, rate) = namespace(statistics).split(statistics, 2, -1), self.gamma_prior(prior)
+        return shape + total, rate + rows
 
     def m_step(self, statistics: Statistics, previous: Parameters, prior: Prior | None, active: Active) -> Parameters:
         shape, rate = self.update(statistics, prior)
@@ -99,19 +121,11 @@ class Poisson(ConjugateFamily):
         after, before = self.update(statistics, prior), self.update(0 * statistics, prior)
         return (log_gamma_integral(*after) - log_gamma_integral(*before)).sum((-2, -1))
 
-    def declare(self, site: Site, prior: Prior, active: Active) -> Parameters:
-        from bayesmix.families.distributions import dist
-
-        return {"rate": site("rate", dist.Gamma(*self.update(np.zeros((len(active), self.width)), prior)))}
-
     def free(self, parameters: Parameters, statistics: Statistics) -> Parameters:
         return {"rate": statistics[:, len(self.columns) :] > LEAST_COUNT}
 
     def simulate(self, parameters: Parameters, clusters: np.ndarray, rng: np.random.Generator) -> Values:
         return rng.poisson(parameters["rate"][clusters]).T
-
-    def guess_missing(self, parameters: Parameters, values: Values, responsibilities: ByClusterAndRow) -> Values:
-        return (parameters["rate"].T @ responsibilities).round()
 
     def entries(self) -> list[Entry]:
         return [Entry(column, RATE) for column in self.columns]

@@ -26,14 +26,15 @@ class Prior:
         kappa_shape: A cluster's mean is known as well as from kappa rows at the centre, and a column's
             kappa is Gamma(kappa_shape, kappa_rate).
         kappa_rate: See `kappa_shape`.
-        count_shape: A cluster's Poisson rate is gamma with this shape, and the column's mean.
-        coefficient_sd: The standard deviation of each cluster's coefficient on a standardised covariate, and of the
-            slope of a direct effect.
+        count_shape: A cluster's rate of a count is gamma with this shape, and the column's mean.
+        dispersion_rate: A negative binomial's dispersion is exponential with this rate.
+        coefficient_sd: The standard deviation of each cluster's coefficient on a standardised covariate, of the
+            slope of a direct effect, and of an ordinal column's slope.
         noise_odds: The share of noise is Beta(1, noise_odds).
         columns: Priors for single columns, in their own units, which replace the above for them. A normal or hurdle
             column takes `{"mean": 40, "mean_sd": 10, "sd": 8}`: where the clusters' means lie, how far from there,
             and the standard deviation within a cluster. A categorical one takes a Dirichlet count for each level,
-            as in `{"yes": 2, "no": 8}`, and a Poisson one `{"rate": 3, "rate_sd": 2}`.
+            as in `{"yes": 2, "no": 8}`, and a count `{"rate": 3, "rate_sd": 2}`.
     """
 
     proportions: float = 4.0
@@ -46,6 +47,7 @@ class Prior:
     count_shape: float = 1.0
     coefficient_sd: float = 2.0
     noise_odds: float = 9.0
+    dispersion_rate: float = 1.0
     columns: Mapping[Hashable, Mapping[Hashable, float]] = static(default_factory=FrozenDict)
 
     @property

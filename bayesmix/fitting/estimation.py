@@ -64,15 +64,16 @@ def select(
             lacks, and chooses K with them. A named criterion, such as "BIC", learns nothing.
         columns: The columns to model. By default, all but identifiers, dates and free text.
         exclude: Columns to leave out, such as a known grouping or an outcome.
-        types: The type of some columns, as in `{"age": "normal"}`: "normal", "categorical", "poisson" or
-            "hurdle". The rest are inferred. One type alone is that of every modelled column.
+        types: The type of some columns, as in `{"age": "normal"}`: "normal", "categorical", "ordinal",
+            "poisson", "negative_binomial" or "hurdle". The rest are inferred. One type alone is that of every
+            modelled column.
         missing: Codes or value labels that mean missing: a list, or a dict by column, with None for every column.
         levels: The order of some columns' levels, as in `{"pain": ["none", "mild", "severe"]}`. Levels that are not
             named follow. A named level is never read as missing, so this also keeps an answer such as "NA".
         frequencies: A column name or an array of counts. The result is that of repeating the rows.
         weights: A column name or an array of survey weights. They are rescaled to add up to Kish's
             effective size, which is the n of every criterion.
-        variance: Whether variances are "varying" or "equal" across the clusters.
+        variance: Whether variances and dispersions are "varying" or "equal" across the clusters.
         correlated: Groups of columns that depend on each other within a cluster: `[["sbp", "dbp"]]`. Normal columns
             get a full covariance, and categorical ones a joint table.
         direct_effects: Pairs of columns whose association is the same in every cluster: `[("sex", "height")]`.

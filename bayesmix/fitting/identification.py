@@ -7,6 +7,7 @@ import numpy as np
 from bayesmix.families.arrays import choose
 from bayesmix.families.categorical import Categorical
 from bayesmix.families.cross_table import Joint
+from bayesmix.families.ordinal import Ordinal
 from bayesmix.inference.derivatives import differentiate
 from bayesmix.model.mixture import Mixture
 from bayesmix.model.specification import Specification
@@ -39,10 +40,12 @@ def is_identified(specification: Specification, k: int) -> bool:
     # A correlated group is one column with a level for each cell, and a common column tells nothing.
     free = [family.n_cells for family in mixture.families if isinstance(family, Joint)]
     free += [family.levels for family in mixture.families if isinstance(family, Categorical) for _ in family.columns]
-    if not (mixture.noise or specification.structure.direct_effects):
+    ordinal = [family for family in mixture.families if isinstance(family, Ordinal)]
+    if not (mixture.noise or specification.structure.direct_effects or ordinal):
         return _of_independent_columns(free, k)
     if mixture.n_parameters(k) > free_cells(levels):
         return False
+    free += [family.levels for family in ordinal for _ in family.columns]  # the clusters' rows have Vandermonde's rank
     return _meets_kruskal(free, k + bool(mixture.noise)) or _has_full_rank(mixture, levels, k)
 
 

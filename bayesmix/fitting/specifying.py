@@ -162,6 +162,6 @@ def specify(
         stated = _stated(**vars(structure))
     table = prepare(data, stated.names, **options)
     stated = _for_types(stated, transforms, table.schema.types)
-    if stated.variance == "equal" and not any(FAMILIES[kind].has_variance for kind in table.schema.types.values()):
+    if stated.variance == "equal" and not any(FAMILIES[kind].can_share_spread for kind in table.schema.types.values()):
         table = replace(table, notes=(*table.notes, "`variance` is 'equal', but no modelled column has a variance."))
     return table, specification_of(table, stated)

@@ -92,8 +92,8 @@ def _check_transforms(structure: Structure, types: Mapping[Hashable, str]) -> No
 def _check_single_columns(structure: Structure, types: Mapping[Hashable, str]) -> None:
     grouped = structure.names["correlated"]
     for name in structure.equal_variances:
-        if not FAMILIES[types[name]].has_variance or name in grouped:
-            raise DataError(f"`equal_variances` takes normal and hurdle columns in no group, and {name!r} is not one.")
+        if not FAMILIES[types[name]].can_share_spread or name in grouped:
+            raise DataError(f"`equal_variances` takes columns with a variance in no group, and {name!r} is not one.")
     for name in structure.varying_slopes:
         kinds = {types[parent] for parent, child in structure.direct_effects if child == name}
         if kinds != {"normal"} or types[name] != "normal" or name in grouped or name in structure.common:

@@ -20,7 +20,7 @@ _PREFIX = "prior_"
 
 def _keys(variable: Variable, levels: LevelsByColumn) -> dict[Hashable, str]:
     """The constant that holds each of the numbers which a column's prior takes."""
-    if variable.levels:
+    if variable.type == "categorical":
         return {level: of_level(place) for place, level in enumerate(levels[variable.name])}
     return {key: _PREFIX + key for key in FAMILIES[variable.type].prior_keys}
 
@@ -47,7 +47,9 @@ def _with_prior(variable: Variable, prior: Prior | None, levels: LevelsByColumn,
     constants = {key: value for key, value in variable.constants.items() if not key.startswith(_PREFIX)}
     if prior and variable.name in prior.columns:
         given, keys = prior.columns[variable.name], _keys(variable, levels)
-        if given.keys() != keys.keys() or not keys:
+        if not keys:
+            raise DataError(f"Column {variable.name!r} is {variable.type}, which takes no prior of its own.")
+        if given.keys() != keys.keys():
             raise DataError(
                 f"Column {variable.name!r} is {variable.type}, so its prior takes a number for each of "
                 f"{listing(keys, 20)}, and not for {listing(given, 20)}."

@@ -9,6 +9,7 @@ from bayesmix.errors import DataError, check_limit, listing
 from bayesmix.families import FAMILIES
 from bayesmix.table.cells import Cells
 from bayesmix.table.detection import infer_type, is_date, type_of_numbers
+from bayesmix.table.order import check_order
 from bayesmix.table.schema import Column
 from bayesmix.table.suspect_values import check_codes, far_value_notes
 
@@ -31,7 +32,7 @@ class Reading(NamedTuple):
 
 def read_column(declared: Column, cells: Cells, frequencies: np.ndarray) -> Reading:
     """Read a column as the type declared, or else inferred."""
-    if declared.type != "categorical" and is_date(cells):
+    if not declared.has_levels and is_date(cells):
         raise DataError(
             f"Column {cells.name!r} holds dates or times. Turn it into a number, such as an age, or leave it out."
         )
@@ -45,7 +46,9 @@ def read_column(declared: Column, cells: Cells, frequencies: np.ndarray) -> Read
         missing=tuple(dict.fromkeys(declared.missing + cells.written.missing)),
         labels=cells.written.labels,
     )
-    reading = _read_levels(column, cells) if kind == "categorical" else _read_numbers(column, cells)
+    reading = _read_levels(column, cells) if column.has_levels else _read_numbers(column, cells)
+    if FAMILIES[kind].is_ordered and len(reading.column.levels) > 2:
+        notes += check_order(cells, reading.column.levels)
     return reading._replace(notes=notes + reading.notes)
 
 
@@ -109,8 +112,8 @@ def read_external(declared: Column, cells: Cells, frequencies: np.ndarray, role:
 
     A covariate of zeros and ones is its own indicator, and keeps its name as a term.
     """
-    if declared.type not in ("", "categorical"):
-        declared = replace(declared, type="normal")
+    if declared.type:
+        declared = replace(declared, type="categorical" if declared.has_levels else "normal")
     reading = read_column(declared, cells, frequencies)
     if reading.flaw:
         raise DataError(f"Column {cells.name!r} is {reading.flaw}, so it cannot be related to the clusters.")

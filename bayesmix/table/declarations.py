@@ -37,7 +37,8 @@ class Declarations:
     columns: tuple[Column, ...] = ()
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, types: Types, missing: Missing, levels: Levels) -> Self:
+    def of(cls, frame: pd.DataFrame, types: Types, missing: Missing, levels: Levels, usual: str = "") -> Self:
+        """`usual` is any type that was given for every modelled column."""
         for keyword, given in (("types", types), ("levels", levels)):
             if not isinstance(given, Mapping | None):
                 raise DataError(f"`{keyword}` takes a dict with columns' names as its keys, not {given!r}.")
@@ -47,9 +48,10 @@ class Declarations:
             require(frame, names, f"named in `{keyword}`")
         for name, kind in types.items():
             check_type(kind, f"Column {name!r}")
-            if name in levels and kind != "categorical":
+            if name in levels and not FAMILIES[kind].has_levels:
                 raise DataError(f"Column {name!r} has `levels`, so it cannot have the type {kind!r}.")
-        types |= dict.fromkeys(levels, "categorical")
+        with_levels = usual if usual and FAMILIES[usual].has_levels else "categorical"
+        types |= {name: with_levels for name in levels if name not in types}
         return cls(
             tuple(
                 Column(name, types.get(name, ""), _codes(levels.get(name)), _codes(codes.get(name)))

@@ -98,15 +98,19 @@ def _amount(text: str) -> float | None:
     return number + (-1e-6 if match["under"] else 1e-6 if beyond else 0)
 
 
-def in_order(keys: Iterable[str | float]) -> list[str | float]:
-    """Levels' keys along their scale if they form one, with non-answers last. Otherwise numbers, then the alphabet."""
-    ordered = sorted(keys, key=lambda name: (isinstance(name, str), name))
-    if not any(isinstance(name, str) for name in ordered):
-        return ordered
-    answers = [name for name in ordered if not NO_ANSWER.fullmatch(str(name))]
+def along_scale(keys: Iterable[str | float]) -> list[str | float]:
+    """Those of some worded levels' keys that are answers, from the low end of their scale. Empty if they form none."""
+    answers = [name for name in keys if not NO_ANSWER.fullmatch(str(name))]
     scales: list[Callable[[str], float | None]] = [_attitude, *(ranks.get for ranks in _RANKS), _amount]
     for scale in scales:
         ranks = {name: rank for name in answers if (rank := scale(str(name))) is not None}
         if len(answers) > 1 and len(set(ranks.values())) == len(answers):
-            return sorted(answers, key=ranks.__getitem__) + [name for name in ordered if name not in ranks]
-    return ordered
+            return sorted(answers, key=ranks.__getitem__)
+    return []
+
+
+def in_order(keys: Iterable[str | float]) -> list[str | float]:
+    """Levels' keys along their scale if they form one, with non-answers last. Otherwise numbers, then the alphabet."""
+    ordered = sorted(keys, key=lambda name: (isinstance(name, str), name))
+    answers = along_scale(ordered) if any(isinstance(name, str) for name in ordered) else []
+    return answers + [name for name in ordered if name not in answers]

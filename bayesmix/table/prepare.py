@@ -128,7 +128,7 @@ def prepare(
     if isinstance(types, str):
         check_type(types, "`types`")
         usual_type, types = types, None
-    declared = Declarations.of(frame, types, missing, levels)
+    declared = Declarations.of(frame, types, missing, levels, usual_type)
 
     counts, frequency_column = read_weights(frame, frequencies, "frequencies", declared)
     survey_weights, weight_column = read_weights(frame, weights, "weights", declared)

@@ -22,11 +22,16 @@ class Column:
 
     name: Hashable
     type: str = ""
-    levels: tuple[Level, ...] = ()  # empty unless it is categorical
+    levels: tuple[Level, ...] = ()  # empty unless its type has levels
     missing: tuple[Level, ...] = ()
     labels: Labels = ()
     notation: Notation = field(default_factory=Notation)
     tick: Level | None = None  # for a tick box, what stands for True. An empty cell is then False
+
+    @property
+    def has_levels(self) -> bool:
+        """Whether its type is one with levels."""
+        return bool(self.type) and FAMILIES[self.type].has_levels
 
     def cells(self, frame: pd.DataFrame) -> Cells:
         """This column of a table, to be read with these codes, labels and decimal mark."""
@@ -34,7 +39,7 @@ class Column:
         written = replace(written, marks=written.marks.with_model(self.notation), labels=written.labels or self.labels)
         missing = {*map(key, self.missing)}
         coded = tuple(side for pair in self.labels if missing & {*map(key, pair)} for side in pair)
-        numeric = self.type not in ("", "categorical") or any(isinstance(level, float) for level in self.levels)
+        numeric = bool(self.type and not self.has_levels) or any(isinstance(level, float) for level in self.levels)
         return Cells(written, self.missing + coded, self.levels, numeric)
 
     def encode(self, cells: Cells, strict: bool = True) -> np.ndarray:
@@ -44,7 +49,7 @@ class Column:
             return np.nan_to_num(positions).clip(max=1)
         if self.notation.unit is not None:
             check_unit(self.name, self.notation, cells.notation, cells.parsed[0])
-        if self.type == "categorical":
+        if self.has_levels:
             return cells.codes(self.levels, strict)
         values, family = cells.numbers() if strict else cells.parsed[0], FAMILIES[self.type]
         if not strict:

@@ -14,14 +14,14 @@ _CODE = re.compile(r"-[1-9]|-?(9+[5-9]|8{2,}|7{2,}|6{2,}|9{2,}\.9+)|-(\d)\2+|-10
 """How survey programs and codebooks write "refused", "not asked" and the like."""
 
 
-def _looks_like_code(value: float) -> bool:
+def looks_like_code(value: float) -> bool:
     return bool(_CODE.fullmatch(f"{float(np.float32(value)):.7g}" if value % 1 else f"{value:.0f}"))
 
 
 def _codes_at_top(distinct: np.ndarray, counts: np.ndarray, sign: int) -> np.ndarray:
     """The values at the top of a sorted column that look like codes, and that a wide gap parts from the rest."""
     candidates = 0
-    while candidates < min(len(distinct) - 2, 9) and _looks_like_code(sign * distinct[-1 - candidates]):
+    while candidates < min(len(distinct) - 2, 9) and looks_like_code(sign * distinct[-1 - candidates]):
         candidates += 1
     for size in range(candidates, 0, -1):
         rest, most = distinct[:-size], counts[-size:].max()
@@ -38,7 +38,7 @@ def _codes_at_top(distinct: np.ndarray, counts: np.ndarray, sign: int) -> np.nda
 def _suspects(distinct: np.ndarray, counts: np.ndarray, among_words: bool) -> tuple[np.ndarray, bool]:
     """The numbers that may be codes, and whether that is sure enough to stop for."""
     if among_words:
-        are_codes = all(_looks_like_code(value) and (value < -1 or value > 90) for value in distinct)
+        are_codes = all(looks_like_code(value) and (value < -1 or value > 90) for value in distinct)
         codes = distinct if are_codes else distinct[:0]
     else:
         low = _codes_at_top(-distinct[::-1], counts[::-1], -1)
@@ -77,7 +77,7 @@ def check_codes(cells: Cells, frequencies: np.ndarray) -> list[str]:
 def refuse_new_codes(name: Hashable, values: np.ndarray, low: float, high: float, index: pd.Index) -> None:
     """Stop at a code that recurs among new rows, beyond all that a model's clusters could give."""
     distinct, counts = np.unique(values[(values < low) | (values > high)], return_counts=True)
-    if codes := [value for value in distinct[counts >= 2] if _looks_like_code(value)]:
+    if codes := [value for value in distinct[counts >= 2] if looks_like_code(value)]:
         raise DataError(
             f"Column {name!r} has {listing(map(as_level, codes))} in rows "
             f"{listing(index[np.isin(values, codes)][:6].tolist())}, far from every cluster. If that is a code for a "

@@ -32,6 +32,8 @@ MODELS = {
     "learned transform": {"columns": ["x", "income"], "transforms": {"income": "learned"}},
     "noise": {"columns": ["wild", "z", "c", "count", "spend"], "noise": True},
     "common": {"columns": ["x", "y", "z", "a", "count"], "common": ["y", "z", "a", "count"], "correlated": ["y", "z"]},
+    "ordinal": {"columns": ["x", "b", "c", "mood"], "types": dict.fromkeys(["b", "c", "mood"], "ordinal")},
+    "negative binomial": {"columns": ["x", "visits"], "types": {"visits": "negative_binomial"}},
     "a toy family": {"columns": ["wild", "z", "c"], "types": {"wild": "student", "z": "student"}, "common": ["z"]},
     "as the search learns": {
         "columns": ["x", "y", "z", "income", "spend", "a"],
@@ -83,7 +85,15 @@ def data():
             "c": np.where(rng.random(N) < 0.3 + 0.4 * second, "high", "low"),
         }
     )
-    return table.mask(rng.random(table.shape) < 0.1).assign(age=40 + 5 * second + 8 * e[6], outcome=second + e[6] / 2)
+    table = table.mask(rng.random(table.shape) < 0.1)
+    further = pd.DataFrame(
+        {
+            "mood": np.digitize(second + rng.standard_normal(N), [-1, 0, 1, 1.5]),
+            "visits": rng.negative_binomial(4, 4 / (6 + 3 * second)),
+        }
+    )
+    further = further.mask(rng.random(further.shape) < 0.1)
+    return table.join(further).assign(age=40 + 5 * second + 8 * e[6], outcome=second + e[6] / 2)
 
 
 def options_of(name):
@@ -129,7 +139,9 @@ def test_no_nearby_parameters_fit_better(fit):
             assert fit.mixture.posterior(fit.mixture.constrain(moved), values)[1] @ weights < fit.log_likelihood
 
 
-@pytest.mark.parametrize("name", ["equal variances", "common", "as the search learns", "all together"])
+@pytest.mark.parametrize(
+    "name", ["equal variances", "common", "ordinal", "negative binomial", "as the search learns", "all together"]
+)
 def test_map_is_the_mode_of_the_numpyro_model(data, name):
     fit = bm.fit(data, 2, starts=4, tol=1e-10, prior=bm.Prior(levels=2), **options_of(name))
     model, rng = bm.numpyro_model(fit), np.random.default_rng(0)
@@ -240,7 +252,9 @@ def test_errors_plots_and_the_report(selection, fit, tmp_path):
     assert {label.split(":")[0] for label in labels} == set(fit.schema.types)
 
 
-@pytest.mark.parametrize("name", ["named transforms", "common", "a toy family", "as the search learns"])
+@pytest.mark.parametrize(
+    "name", ["named transforms", "common", "ordinal", "negative binomial", "a toy family", "as the search learns"]
+)
 @pytest.mark.long
 def test_the_posterior_agrees_with_the_standard_errors(data, name):
     """By Gibbs where the model is conjugate, and otherwise by NUTS."""
@@ -249,7 +263,7 @@ def test_the_posterior_agrees_with_the_standard_errors(data, name):
         posterior = bm.sample(fit, chains=1, draws=200, warmup=150, thin=1)["posterior"]
     assert posterior.attrs["sampler"] == ("gibbs" if name in ("named transforms", "common") else "nuts")
     errors = bm.standard_errors(fit).reset_index()
-    for variable in {"mean", "centre"} & set(posterior):
+    for variable in {"mean", "centre", "rate", "dispersion"} & set(posterior):
         draws, own = posterior[variable].stack(all=["chain", "draw"]), errors[errors["parameter"] == variable]
         assert (abs(draws.mean("all").values.T.ravel() - own["estimate"]) < own["se"]).all()
         np.testing.assert_allclose(draws.std("all").values.T.ravel(), own["se"], rtol=0.35)

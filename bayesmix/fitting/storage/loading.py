@@ -94,7 +94,7 @@ def _schema(model: layout.Model) -> Schema:
     )
     for column in schema.stored:
         _require(column.type in FAMILIES, f"column {column.name!r} has an unknown type")
-        _require(bool(column.levels) == (column.type == "categorical"), f"{column.name!r} has the wrong levels")
+        _require(bool(column.levels) == column.has_levels, f"{column.name!r} has the wrong levels")
         _require(len(set(map(repr, column.levels))) == len(column.levels), f"{column.name!r} has a level twice")
     _require(len(schema.types) == len(schema.columns), "a column is listed twice")
     return schema
