@@ -64,7 +64,8 @@ class NegativeBinomial(Counts):
     def log_density(self, parameters: Parameters, values: Values) -> ByClusterAndRow:
         (observed, x), rate, size = self.observed(values), parameters["rate"][..., None], self._size(parameters)
         xp, log_gamma = namespace(x, rate), special(x, rate).gammaln
-        terms = log_gamma(x + size) - log_gamma(size) + x * xp.log(rate / size) - (x + size) * xp.log1p(rate / size)
+        total, odds = x + size, rate / size
+        terms = log_gamma(total) - log_gamma(size) + xp.log(odds) * x - xp.log1p(odds) * total
         return (terms * observed).sum(-2) + self.constant(values)
 
     def _size(self, parameters: Parameters) -> Array:
@@ -75,9 +76,10 @@ class NegativeBinomial(Counts):
         xp, digamma = namespace(x, rate), special(x, rate).digamma
 
         def statistics(shares: ByClusterAndRow) -> Statistics:
-            score = size**2 * (digamma(size) - digamma(x + size) + xp.log1p(rate / size) + (x - rate) / (rate + size))
+            residual = xp.divide(x - rate, rate + size)
+            score = (digamma(size) - digamma(x + size) + xp.log1p(rate / size) + residual) * size**2
             # Near the information, and larger at a surprising count, so that no step overshoots.
-            reach = 1 / size + 1 / rate
+            reach = xp.reciprocal(size) + xp.reciprocal(rate)
             weight = (1 / 2 + reach * abs(score)) / reach**2
             working = [(term * observed * shares[:, None]).sum(-1) for term in (weight / size + score, weight)]
             return side_by_side([shares @ xp.concatenate([observed, x, x * x]).T, *working])
@@ -91,9 +93,10 @@ class NegativeBinomial(Counts):
         xp = namespace(statistics)
         rows, total, squares, proposed, weight = xp.split(statistics, 5, -1)
         fitted = self._pool(total**2 / (rows + TINY))
-        by_moments = (self._pool(squares - total) - fitted) / (fitted + TINY)
-        by_scoring = (self._pool(proposed) - (prior.dispersion_rate if prior else 0)) / (self._pool(weight) + TINY)
-        dispersion = xp.maximum(xp.where(self._pool(weight) > TINY, by_scoring, by_moments), self._least)
+        excess, weight = self._pool(squares - total) - fitted, self._pool(weight)
+        proposed = self._pool(proposed) - (prior.dispersion_rate if prior else 0)
+        by_moments, by_scoring = xp.divide(excess, fitted + TINY), proposed / (weight + TINY)
+        dispersion = xp.maximum(xp.where(weight > TINY, by_scoring, by_moments), self._least)
 
         # With a gamma prior, the rate's mode is the root of a quadratic. Without, this is the mean.
         shape, prior_rate = self.gamma_prior(prior)
@@ -127,5 +130,6 @@ class NegativeBinomial(Counts):
     def residuals(self, parameters: Parameters, values: Values) -> dict[int, ByClusterAndRow]:
         """On the scale that steadies the variance (Anscombe, 1948). At no dispersion they are the Poisson's."""
         counts, rates, size = values[self.columns], parameters["rate"][..., None], self._size(parameters)
-        gaps = np.arcsinh(np.sqrt((counts + 3 / 8) / size)) - np.arcsinh(np.sqrt((rates + 1 / 8) / size))
+        observed, expected = (counts + 3 / 8) / size, (rates + 1 / 8) / size
+        gaps = np.arcsinh(np.sqrt(observed)) - np.arcsinh(np.sqrt(expected))
         return dict(zip(self.columns, (2 * np.sqrt(size) * gaps).swapaxes(0, 1), strict=True))
