@@ -128,7 +128,8 @@ def _written(column: pd.Series, about: Any, suffix: str) -> tuple[Written, list[
     if column.dtype == "str":
         column = column.mask(column == "")
     column, notes = _labelled(column, labels) if labels else (column, [])
-    return Written(column.rename(name), labels=labels, missing=missing, reasons=reasons), notes
+    title = " ".join((about.column_names_to_labels.get(name) or "").split())
+    return Written(column.rename(name), labels=labels, missing=missing, reasons=reasons, title=title), notes
 
 
 def read(path: Path, options: Options) -> Contents:

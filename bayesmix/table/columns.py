@@ -45,6 +45,7 @@ def read_column(declared: Column, cells: Cells, frequencies: np.ndarray) -> Read
         kind,
         missing=tuple(dict.fromkeys(declared.missing + cells.written.missing)),
         labels=cells.written.labels,
+        title=cells.written.title,
     )
     reading = _read_levels(column, cells) if column.has_levels else _read_numbers(column, cells)
     if FAMILIES[kind].is_ordered and len(reading.column.levels) > 2:
@@ -108,15 +109,17 @@ def read_modelled(declared: Column, cells: Cells, frequencies: np.ndarray) -> Re
 
 
 def read_external(declared: Column, cells: Cells, frequencies: np.ndarray, role: str) -> Reading:
-    """Read a "covariate" or an "outcome" as a modelled column would be. Only levels and numbers differ here.
+    """Read a "covariate", a "group" or an "outcome" as a modelled column would be, but only as levels or numbers.
 
     A covariate of zeros and ones is its own indicator, and keeps its name as a term.
     """
-    if declared.type:
-        declared = replace(declared, type="categorical" if declared.has_levels else "normal")
+    notes = check_codes(cells, frequencies) if role == "group" and not declared.type else []
+    if declared.type or role == "group":
+        declared = replace(declared, type="categorical" if declared.has_levels or role == "group" else "normal")
     reading = read_column(declared, cells, frequencies)
     if reading.flaw:
         raise DataError(f"Column {cells.name!r} is {reading.flaw}, so it cannot be related to the clusters.")
+    reading.notes.extend(notes)
     is_indicator = not declared.type and not cells.is_category and repr(reading.column.levels) == "(0, 1)"
     if reading.column.type == "categorical" and not (is_indicator and role == "covariate"):
         return reading

@@ -15,6 +15,7 @@ from bayesmix.table.design import SurveyDesign
 from bayesmix.table.exclusion import reason_to_leave_out, survey_records
 from bayesmix.table.frames import as_frame, as_list, numbered, require, under_names
 from bayesmix.table.rows import Table
+from bayesmix.table.sampling import Sample, Subpopulation, notes_on
 from bayesmix.table.schema import Column, Schema
 from bayesmix.table.weights import PerRow, checked_weights, effective, read_weights
 
@@ -29,7 +30,11 @@ class TableOptions(TypedDict, total=False):
     levels: Levels
     frequencies: PerRow
     weights: PerRow
+    strata: PerRow
+    psu: PerRow
+    subpopulation: Subpopulation
     covariates: Iterable[Hashable] | None
+    groups: Hashable
 
 
 @dataclass
@@ -39,14 +44,19 @@ class _Rows:
     frame: pd.DataFrame
     frequencies: np.ndarray
     survey_weights: np.ndarray
+    sample: Sample
     positions: np.ndarray = field(init=False)
+    weightless: np.ndarray = field(init=False)
     notes: list[str] = field(default_factory=list)
+    dropped: list[tuple[str, float]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.positions = np.arange(len(self.frame))
         if uncounted := (self.frequencies == 0).sum():
             self.notes.append(f"Rows with a frequency of 0 do not enter the fit: {uncounted:,}.")
             self.positions = np.flatnonzero(self.frequencies)
+        self.drop(~self.sample.inside[self.positions], "outside the subpopulation")
+        self.weightless = self.positions[self.survey_weights[self.positions] == 0]
         self.drop(self.survey_weights[self.positions] == 0, "with a weight of 0")
 
     @property
@@ -60,6 +70,7 @@ class _Rows:
     def drop(self, where: np.ndarray, reason: str) -> None:
         if where.any():
             self.notes.append(f"Rows {reason} do not enter the fit: {self.counts[where].sum():,.0f}.")
+            self.dropped.append((reason, self.counts[where].sum()))
             self.positions = self.positions[~where]
 
     def table(self, schema: Schema, values: np.ndarray, notes: list[str]) -> Table:
@@ -70,7 +81,12 @@ class _Rows:
         if not len(self.positions):
             raise DataError("The table has no rows that the model can use.")
         weights = effective(self.counts, self.survey_weights[self.positions])
-        return Table(self.frame, self.positions, values, SurveyDesign(self.counts, weights), schema, tuple(self.notes))
+        design = SurveyDesign(self.counts, weights, self.sample.stages(self.frequencies, self.positions))
+        self.notes += notes_on(design.stages, self.counts)
+        weightless = (self.weightless, self.frequencies[self.weightless]) if len(self.weightless) else None
+        return Table(
+            self.frame, self.positions, values, design, schema, tuple(self.notes), weightless, tuple(self.dropped)
+        )
 
 
 def _modelled(
@@ -105,7 +121,11 @@ def prepare(
     levels: Levels = None,
     frequencies: PerRow = None,
     weights: PerRow = None,
+    strata: PerRow = None,
+    psu: PerRow = None,
+    subpopulation: Subpopulation = None,
     covariates: Iterable[Hashable] | None = None,
+    groups: Hashable = None,
 ) -> Table:
     """Read a table for fitting. `bm.select` documents the keywords.
 
@@ -113,7 +133,9 @@ def prepare(
     """
     frame, needed, excluded = as_frame(data), needed or {}, as_list(exclude)
     names = list(dict.fromkeys(frame.columns if columns is None else as_list(columns)))
-    predictors = list(dict.fromkeys(as_list(covariates)))
+    predictors, known_groups = list(dict.fromkeys(as_list(covariates))), as_list(groups)
+    if len(known_groups) > 1 or any(name in predictors for name in known_groups):
+        raise DataError("`groups` takes one column that is not among the `covariates`. To cross two, join them in one.")
     check_limit("rows", len(frame), "Fit a random sample, and predict the other rows.")
     check_limit("columns", len(names), "Name fewer in `columns`.")
     check_limit("cells", len(frame) * len(names), "Fit a random sample, and predict the other rows.")
@@ -121,6 +143,7 @@ def prepare(
         "columns": names,
         "exclude": excluded,
         "covariates": predictors,
+        "groups": known_groups,
         **needed,
     }.items():
         require(frame, given, f"named in `{keyword}`")
@@ -132,11 +155,14 @@ def prepare(
 
     counts, frequency_column = read_weights(frame, frequencies, "frequencies", declared)
     survey_weights, weight_column = read_weights(frame, weights, "weights", declared)
-    rows = _Rows(frame, counts, survey_weights)
+    rows = _Rows(frame, counts, survey_weights, Sample.of(frame, strata, psu, subpopulation))
     if rows.counts.sum() < 2:
-        raise DataError("The table has under two rows" + (" whose weight is above zero." if len(frame) > 1 else "."))
+        whole = "The table" if subpopulation is None else "The subpopulation"
+        raise DataError(f"{whole} has under two rows" + (" whose weight is above zero." if len(frame) > 1 else "."))
+    roles = dict.fromkeys(predictors, "covariate") | dict.fromkeys(known_groups, "group")
+    predictors += known_groups
     for name in predictors:
-        rows.drop(declared[name].cells(rows.kept()).gaps(), f"that lack the covariate {name!r}")
+        rows.drop(declared[name].cells(rows.kept()).gaps(), f"that lack the {roles[name]} {name!r}")
         if not len(rows.positions):
             raise DataError(f"No row has all of the covariates {listing(predictors)}.")
 
@@ -152,6 +178,7 @@ def prepare(
         notes.extend(() if reading.column.name in needed.get("transforms", ()) else reading.far)
 
     taken = {*predictors, *(column.name for column in (frequency_column, weight_column) if column)}
+    taken |= {name for keyword, name, _ in rows.sample.sampling if keyword != "subpopulation" or columns is None}
     names = [name for name in names if name not in taken]
     reasons = {name: "excluded" for name in names if name in excluded}
     asked_for = {*chain(*needed.values()), *(() if columns is None else names)}
@@ -168,11 +195,20 @@ def prepare(
         )
     notes += [f"Left out of the model: {in_words}."] if left_out else []
     for name in predictors:
-        store(read_external(declared[name], declared[name].cells(rows.kept()), rows.counts, "covariate"))
+        store(read_external(declared[name], declared[name].cells(rows.kept()), rows.counts, roles[name]))
 
     read = {column.name for column in stored}
     others = tuple(column for column in declared.columns if column.name not in read)
-    schema = Schema(modelled, left_out, tuple(stored[len(modelled) :]), frequency_column, weight_column, others)
+    schema = Schema(
+        columns=modelled,
+        left_out=left_out,
+        covariates=tuple(stored[len(modelled) :]),
+        frequencies=frequency_column,
+        weights=weight_column,
+        declared=others,
+        has_groups=bool(known_groups),
+        sampling=rows.sample.sampling,
+    )
     schema.finish(values[: len(stored)])
     notes += declared.unmatched(numbered(frame)) + _unused_options(schema, declared, excluded)
     rows.notes[:0] = frame.attrs.get("notes", [])
@@ -186,7 +222,7 @@ def reread(data: object, schema: Schema) -> Table:
         checked_weights(column.cells(numbered(frame)), keyword) if column else np.ones(len(frame))
         for keyword, column in (("frequencies", schema.frequencies), ("weights", schema.weights))
     )
-    rows = _Rows(frame, frequencies, survey_weights)
+    rows = _Rows(frame, frequencies, survey_weights, Sample.as_fitted(frame, schema.sampling))
     for column in schema.covariates:
         lacking = np.isnan(column.encode(column.cells(rows.kept()), strict=False))
         rows.drop(lacking, f"that lack the covariate {column.name!r}")

@@ -26,12 +26,18 @@ class Table(Frozen):
     design: SurveyDesign
     schema: Schema
     notes: tuple[str, ...]
+    weightless: tuple[np.ndarray, np.ndarray] | None = None  # the positions and frequencies of rows of weight 0
+    dropped: tuple[tuple[str, float], ...] = ()  # why rows do not enter the fit, and how many
 
     @classmethod
     def of_values(cls, schema: Schema, values: np.ndarray) -> Self:
         """Simulated rows, which have no frame behind them."""
         ones = np.ones(values.shape[1])
         return cls(pd.DataFrame(), np.arange(len(ones)), values, SurveyDesign(ones, ones), schema, ())
+
+    def among(self, rows: np.ndarray) -> "Table":
+        """Some of its rows, with the weights and the design that they have here."""
+        return Table(self._frame, self.positions[rows], self.values[:, rows], self.design.among(rows), self.schema, ())
 
     @property
     def frame(self) -> pd.DataFrame:
@@ -43,6 +49,16 @@ class Table(Frozen):
         """The n of every criterion."""
         return float(self.weights.sum())
 
+    @cached_property
+    def respondents(self) -> float:
+        """The rows of the fit, and those that lack only a positive weight. Mplus scales the weights to this."""
+        if not self.weightless:
+            return float(self.frequencies.sum())
+        positions, frequencies = self.weightless
+        values = self.schema.encode(self._frame.iloc[positions], strict=False)
+        usable = ~self.schema.is_empty(values) & ~np.isnan(values[len(self.schema.columns) :]).any(0)
+        return float(self.frequencies.sum() + frequencies @ usable)
+
     @property
     def frequencies(self) -> np.ndarray:
         return self.design.frequencies
@@ -53,10 +69,11 @@ class Table(Frozen):
 
     def repeats(self, purpose: str) -> np.ndarray:
         """As `by_frequency`, for methods that take every row for a draw from the model."""
-        if self.design.is_weighted:
+        if self.design.is_complex:
             raise DataError(
-                f"{purpose} cannot use survey weights: weighted rows are not draws from the model, so its stated "
-                "uncertainty would be wrong. Use the criteria and `standard_errors`, or fit without `weights`."
+                f"{purpose} cannot use survey weights, strata or sampling units: such rows are not independent draws "
+                "from the model, so its stated uncertainty would be wrong. The criteria, the standard errors, the "
+                "residuals and the VLMR test allow for the design."
             )
         return self.by_frequency(purpose)
 
@@ -79,12 +96,13 @@ class Table(Frozen):
 
     @cached_property
     def digest(self) -> str:
-        """The same for tables with the same modelled cells and weights, in any order of rows and columns."""
+        """The same for tables with the same modelled cells and design, in any order of rows and columns."""
         order = np.argsort([str(column.name) for column in self.schema.columns])
         rows = pd.util.hash_pandas_object(pd.DataFrame(self.values[order].T, copy=False), index=False).to_numpy()
         total = (rows * pd.util.hash_array(self.weights.astype(np.float32))).sum()
         labels = sorted(repr((column.name, column.levels)) for column in self.schema.stored)
-        return hashlib.sha256(repr((total, labels)).encode()).hexdigest()[:16]
+        stages = self.design.stages and self.design.stages.counts(self.frequencies)
+        return hashlib.sha256(repr((total, labels, stages)).encode()).hexdigest()[:16]
 
     @cached_property
     def distinct(self) -> tuple[np.ndarray, np.ndarray]:

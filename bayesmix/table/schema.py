@@ -1,6 +1,7 @@
 """How a table's columns are read, kept so that new rows are read the same way."""
 
-from collections.abc import Hashable
+from collections import Counter
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -15,6 +16,9 @@ from bayesmix.table.levels import Labels, Level, as_level, key
 from bayesmix.table.numbers import Notation, check_unit
 from bayesmix.table.source import as_written
 
+type Sampling = tuple[tuple[str, Hashable, tuple[Level, ...]], ...]
+"""For the strata, the units and the subpopulation: the keyword, the column or None for an array, and any levels."""
+
 
 @dataclass(frozen=True)
 class Column:
@@ -27,6 +31,7 @@ class Column:
     labels: Labels = ()
     notation: Notation = field(default_factory=Notation)
     tick: Level | None = None  # for a tick box, what stands for True. An empty cell is then False
+    title: str = ""  # the variable label of SPSS, Stata or SAS
 
     @property
     def has_levels(self) -> bool:
@@ -83,6 +88,15 @@ class Column:
         return pd.Categorical.from_codes(np.nan_to_num(values, nan=-1).astype(int), pd.Index(self.levels))
 
 
+def titles_of(columns: Sequence[Column]) -> dict[Hashable, str]:
+    """Each column's variable label, or else its name. A label that two share is followed by the name."""
+    uses = Counter(column.title or str(column.name) for column in columns)
+    return {
+        c.name: str(c.name) if not c.title else c.title if uses[c.title] == 1 else f"{c.title} ({c.name})"
+        for c in columns
+    }
+
+
 def describe(role: str, column: Column) -> tuple[Hashable, str, str]:
     """A row of the table that says how columns were read, for a column that is not modelled."""
     kind = "categorical" if column.levels else "numeric"
@@ -103,6 +117,13 @@ class Schema:
     frequencies: Column | None = None  # the columns that held these, if columns did
     weights: Column | None = None
     declared: tuple[Column, ...] = ()  # of the other columns; the name None stands for any
+    has_groups: bool = False  # the last of the covariates then holds them
+    sampling: Sampling = ()
+
+    @property
+    def groups(self) -> Column | None:
+        """The column of known groups."""
+        return self.covariates[-1] if self.has_groups else None
 
     @property
     def types(self) -> dict[Hashable, str]:
@@ -116,8 +137,14 @@ class Schema:
 
     @property
     def needed(self) -> list[Hashable]:
-        """The names of every column that a fit reads, with those of its frequencies and weights."""
-        return [column.name for column in (*self.stored, self.frequencies, self.weights) if column]
+        """The names of every column that a fit reads, with those of its frequencies and its survey design."""
+        names = [column.name for column in (*self.stored, self.frequencies, self.weights) if column]
+        return list(dict.fromkeys([*names, *(name for _, name, _ in self.sampling if name is not None)]))
+
+    @property
+    def titles(self) -> dict[Hashable, str]:
+        """What to call each stored column in a report."""
+        return titles_of(self.stored)
 
     @property
     def levels(self) -> dict[Hashable, tuple[Hashable, ...]]:
@@ -170,8 +197,9 @@ class Schema:
     def to_frame(self) -> pd.DataFrame:
         """How each column was read."""
         rows = [(column.name, column.type, column.detail) for column in self.columns]
-        rows += [describe("covariate", column) for column in self.covariates]
+        rows += [describe("groups" if column is self.groups else "covariate", column) for column in self.covariates]
         rows += [describe(role, column) for role in ("frequencies", "weights") if (column := getattr(self, role))]
+        rows += [(name, keyword, listing(levels)) for keyword, name, levels in self.sampling if name is not None]
         return as_description(rows + [(name, "left out", reason) for name, reason in self.left_out])
 
     def __repr__(self) -> str:

@@ -31,6 +31,7 @@ class Written:
     missing: tuple[Level, ...] = ()  # the codes that the file declares missing, whose cells are already empty
     reasons: pd.Series | None = None  # what those cells held, such as "Refused", by the rows of `cells`
     under_question: bool = False  # one of several columns under a single heading, as tick boxes are
+    title: str = ""  # its variable label
 
     def take(self, rows: slice | np.ndarray, like: pd.Series) -> Self:
         """Some of its rows, with the index and the name of another column."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import replace
+from typing import TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,22 @@ from bayesmix.table.source import Written
 from bayesmix.table.suspect_values import check_codes
 
 type PerRow = Hashable | ArrayLike
-"""A column's name, or one number for each row."""
+"""A column's name, or one value for each row."""
+
+
+def is_name(given: object) -> TypeGuard[Hashable]:
+    return isinstance(given, Hashable) and not isinstance(given, tuple | range)
+
+
+def cells_of_array(frame: pd.DataFrame, given: object, keyword: str) -> Cells:
+    """One value for each row of a frame. A Series is aligned by its index."""
+    if isinstance(given, pd.Series) and len(given) == len(frame) and not given.index.equals(frame.index):
+        if given.index.has_duplicates or not frame.index.isin(given.index).all():
+            raise DataError(f"`{keyword}` has another index than the table. Align it, or give a plain array.")
+        given = given.reindex(frame.index)
+    if (values := np.asarray(given)).shape != (len(frame),):
+        raise DataError(f"`{keyword}` has shape {values.shape} for {len(frame):,} rows. Give one value a row.")
+    return Cells(Written(pd.Series(values, numbered(frame).index, name=keyword)))
 
 
 def read_weights(
@@ -25,7 +41,7 @@ def read_weights(
     """The numbers that `weights` or `frequencies` stands for, and the column if one holds them. By default ones."""
     if given is None:
         return np.ones(len(frame)), None
-    if isinstance(given, Hashable) and not isinstance(given, tuple | range):
+    if is_name(given):
         require(frame, [given], f"named in `{keyword}`")
         column = replace(declared[given], type="normal", levels=())
         cells = column.cells(numbered(frame))
@@ -33,13 +49,7 @@ def read_weights(
         if keyword == "weights" and not declared[given].type:
             check_codes(cells, np.ones(len(frame)))
         return values, replace(column, notation=cells.notation)
-    if isinstance(given, pd.Series) and len(given) == len(frame) and not given.index.equals(frame.index):
-        if given.index.has_duplicates or not frame.index.isin(given.index).all():
-            raise DataError(f"`{keyword}` has another index than the table. Align it, or give a plain array.")
-        given = given.reindex(frame.index)
-    if (numbers := np.asarray(given)).shape != (len(frame),):
-        raise DataError(f"`{keyword}` has shape {numbers.shape} for {len(frame):,} rows. Give one number a row.")
-    return checked_weights(Cells(Written(pd.Series(numbers, numbered(frame).index, name=keyword))), keyword), None
+    return checked_weights(cells_of_array(frame, given, keyword), keyword), None
 
 
 def checked_weights(cells: Cells, keyword: str) -> np.ndarray:
