@@ -71,6 +71,8 @@ def what_was_learned(fit: Fit, stated: Structure) -> list[str]:
     bends = {name: abs(float(bend)) for name, bend in fit.structure.transforms.items() if name not in stated.transforms}
     skewed = sorted((name for name in bends if bends[name] >= _PLAIN_BEND), key=lambda name: -bends[name])
     clauses = [f"{_are(skewed)} skewed"] if skewed else [f"{_are(list(bends))} a little skewed"] if bends else []
+    if wider := [name for name in fit.structure.overdispersed if name not in stated.overdispersed]:
+        clauses.append(f"{_are(wider)} more variable than a Poisson count")
     if fit.structure.noise and not stated.noise:
         table = fit.rows()
         outliers = table.frequencies @ (most_probable(fit.density.responsibilities(table.values)) == NOISE)

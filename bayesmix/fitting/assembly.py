@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesmix.families.arrays import entropy
 from bayesmix.fitting.criteria import Evidence
+from bayesmix.fitting.design_effects import design_effect
 from bayesmix.fitting.result import Fit
 from bayesmix.fitting.settings import Settings
 from bayesmix.inference.em.search import Optimum
@@ -30,7 +31,8 @@ def assemble(
             shares = optimum.theta["membership"].get("proportions", sizes / sizes.sum()) * (1 - density.noise_share)
             smaller = {j: fit.log_likelihood for j, fit in fits.items()}
             p, r = mixture.n_parameters(k), mixture.per_cluster
-            evidence = Evidence(float(log_likelihood), table.n, p, r, float(doubt), np.asarray(shares), smaller)
+            effect = design_effect(table, mixture, optimum)
+            evidence = Evidence(float(log_likelihood), table.n, p, r, float(doubt), np.asarray(shares), smaller, effect)
             fits[k] = Fit(
                 table.schema, specification, optimum, evidence, settings, table, _infinite(table, density, settings)
             )
@@ -47,9 +49,7 @@ def _infinite(table: Table, density: Density, settings: Settings) -> np.ndarray:
     logit, own = density.mixture.membership, density.theta["membership"]
     if not isinstance(logit, Logit):
         return np.zeros((0, 0), bool)
-    if settings.prior or len(own["coefficients"]) == 1:
-        return np.zeros(logit.contrasts(own).shape, bool)
-    return logit.moved_by(logit.flat_directions(own, *table.distinct))
+    return np.zeros(logit.contrasts(own).shape, bool) if settings.prior else logit.infinite(own, *table.distinct)
 
 
 def totals(table: Table, densities: list[Density]) -> np.ndarray:

@@ -25,6 +25,7 @@ class Evidence(NamedTuple):
     entropy: float  # minus the sum of tau log tau over rows and clusters
     proportions: np.ndarray
     smaller: Mapping[int, float]  # the log-likelihood at each smaller K that was fitted
+    design_effect: float = 1.0  # of a survey design, on the parameters on average
 
     @property
     def k(self) -> int:
@@ -35,27 +36,32 @@ class Evidence(NamedTuple):
         return -2 * self.log_likelihood
 
     @property
+    def charged(self) -> float:
+        """The effective number of parameters (Lumley and Scott, 2015), which without a survey design is p."""
+        return self.p * self.design_effect
+
+    @property
     def is_plain(self) -> bool:
         """Whether the parameters are the clusters' own and their proportions, as L and sBIC assume."""
         return self.p == self.k * (self.r + 1) - 1
 
 
 def aic(e: Evidence) -> float:
-    return e.deviance + 2 * e.p
+    return e.deviance + 2 * e.charged
 
 
 def aicc(e: Evidence) -> float:
     """Hurvich and Tsai (1989)."""
-    return aic(e) + 2 * e.p * (e.p + 1) / (e.n - e.p - 1) if e.n > e.p + 1 else np.inf
+    return aic(e) + 2 * e.charged * (e.p + 1) / (e.n - e.p - 1) if e.n > e.p + 1 else np.inf
 
 
 def aicu(e: Evidence) -> float:
     """McQuarrie, Shumway and Tsai (1997)."""
-    return aicc(e) + e.n * np.log(e.n / (e.n - e.p - 1)) if e.n > e.p + 1 else np.inf
+    return aicc(e) + e.design_effect * e.n * np.log(e.n / (e.n - e.p - 1)) if e.n > e.p + 1 else np.inf
 
 
 def bic(e: Evidence) -> float:
-    return e.deviance + e.p * np.log(e.n)
+    return e.deviance + e.charged * np.log(e.n)
 
 
 def clc(e: Evidence) -> float:
@@ -78,7 +84,7 @@ def message_length(e: Evidence) -> float:
     if not e.is_plain:
         return np.nan
     clusters = e.r / 2 * np.log(e.n * e.proportions / 12).sum()
-    return -e.log_likelihood + clusters + e.k / 2 * np.log(e.n / 12) + e.k * (e.r + 1) / 2
+    return -e.log_likelihood + e.design_effect * (clusters + e.k / 2 * np.log(e.n / 12) + e.k * (e.r + 1) / 2)
 
 
 def singular_bic(e: Evidence) -> float:
@@ -89,7 +95,7 @@ def singular_bic(e: Evidence) -> float:
     for i in range(1, e.k + 1):
         j = np.arange(1, i + 1)
         learning = np.minimum(j * e.r + j - 1 + (e.r + 1) / 2 * (i - j), i * e.r + j - 1) / 2
-        given = e.smaller.get(i, e.log_likelihood) - learning * np.log(e.n)
+        given = e.smaller.get(i, e.log_likelihood) - e.design_effect * learning * np.log(e.n)
         evidence.append(_log_root(np.array(evidence), given) if evidence else given[0])
     return -2 * evidence[-1]
 
@@ -106,22 +112,29 @@ def _log_root(lower: np.ndarray, given: np.ndarray) -> float:
 CRITERIA: dict[str, Callable[[Evidence], float]] = {
     "BIC": bic,
     "AIC": aic,
-    "AIC3": lambda e: e.deviance + 3 * e.p,
+    "AIC3": lambda e: e.deviance + 3 * e.charged,
     "AICc": aicc,
     "AICu": aicu,
-    "CAIC": lambda e: bic(e) + e.p,
+    "CAIC": lambda e: bic(e) + e.charged,
     "CLC": clc,
     "ICL-BIC": lambda e: bic(e) + 2 * e.entropy,
     "NEC": nec,
     "L": message_length,
-    "AWE": lambda e: clc(e) + 2 * e.p * (3 / 2 + np.log(e.n)),
-    "SABIC": lambda e: e.deviance + e.p * np.log((e.n + 2) / 24),
+    "AWE": lambda e: clc(e) + 2 * e.charged * (3 / 2 + np.log(e.n)),
+    "SABIC": lambda e: e.deviance + e.charged * np.log((e.n + 2) / 24),
     "sBIC": singular_bic,
 }
 
 
 def all_criteria(evidence: Evidence) -> pd.Series:
     return pd.Series({name: criterion(evidence) for name, criterion in CRITERIA.items()}, name="value")
+
+
+def on_mplus_scale(e: Evidence, rows: float) -> dict[str, float]:
+    """Mplus makes survey weights add up to the rows, and charges nothing for the design."""
+    scaled = e._replace(log_likelihood=e.log_likelihood * rows / e.n, n=rows, design_effect=1.0)
+    criteria = {name: CRITERIA[name](scaled) for name in ("AIC", "BIC", "SABIC")}
+    return {f"mplus_{name}": value for name, value in ({"log_likelihood": scaled.log_likelihood} | criteria).items()}
 
 
 def criterion_named(name: str) -> str:

@@ -3,17 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-import jax
 import numpy as np
 from scipy.linalg import qr
 
 from bayesmix.errors import DataError, check_limit
 from bayesmix.fitting.result import Fit
-from bayesmix.inference.derivatives import differentiate, free_entries, reported
+from bayesmix.inference.derivatives import Point, differentiate, free_entries, laid_flat, reported
 from bayesmix.inference.em.optima import polish
 from bayesmix.inference.em.queue import complete
 from bayesmix.inference.em.search import SAME_OPTIMUM
 from bayesmix.model.logit import Logit
+from bayesmix.model.mixture import Theta
+from bayesmix.table.design import sandwich
 
 _MOST_GAIN = 0.5
 """A fit that is this far below its optimum may be a standard error away from it."""
@@ -24,12 +25,17 @@ class Curvature:
     """What the log-likelihood's derivatives give, in the free entries of a fit's parameters."""
 
     fit: Fit  # taken on to its exact optimum
-    free: np.ndarray
+    point: Point
+    free: np.ndarray  # which of the fit's entries those are
     flat: np.ndarray  # the directions in which the covariates' coefficients are infinite
     inverse: np.ndarray  # of the observed information
     meat: np.ndarray  # the covariance of the weighted score, under the table's design
     crossed: np.ndarray  # see `Derivatives`
     scores: np.ndarray  # (rows, free), or no rows if they were not asked for
+
+    @property
+    def sandwich(self) -> np.ndarray:
+        return sandwich(self.inverse, self.meat)
 
     def reported(self) -> tuple[np.ndarray, np.ndarray]:
         """The membership's estimates, any share of noise and the profiles, flat, with their Jacobian."""
@@ -51,7 +57,7 @@ def _at_optimum(fit: Fit) -> Fit:
     return replace(fit, optimum=optimum) if gain > -SAME_OPTIMUM else fit
 
 
-def _free_entries(fit: Fit) -> tuple[np.ndarray, np.ndarray]:
+def _free_entries(fit: Fit) -> tuple[Theta, np.ndarray]:
     """As `free_entries`, with one coefficient held fixed for each flat direction. Returns those directions too."""
     masks = free_entries(fit.mixture, fit.theta, fit.optimum.statistics)
     flat: np.ndarray = np.zeros((0, 0))
@@ -60,7 +66,7 @@ def _free_entries(fit: Fit) -> tuple[np.ndarray, np.ndarray]:
         free = np.array(masks["membership"]["coefficients"])
         free[1:].flat[qr(flat.T, mode="r", pivoting=True)[1][: flat.shape[1]]] = False
         masks["membership"]["coefficients"] = free
-    return np.concatenate([mask.ravel() for mask in jax.tree.leaves(masks)]), flat
+    return masks, flat
 
 
 def _inverse(fit: Fit, information: np.ndarray) -> np.ndarray:
@@ -80,18 +86,19 @@ def curvature(fit: Fit, marks: np.ndarray | None = None) -> Curvature:
         raise DataError("Standard errors are for maximum-likelihood fits. For a fit with a prior, use `sample`.")
     check_limit("parameters for standard errors", fit.n_parameters, "Use `sample`, whose cost grows more slowly.")
     fit = _at_optimum(fit)
-    table, (free, flat) = fit.rows(), _free_entries(fit)
-    given = np.zeros((fit.k, len(table.weights))) if marks is None else marks
+    table, (masks, flat) = fit.rows(), _free_entries(fit)
+    point, free = Point.of(fit.mixture, fit.theta, fit.optimum.statistics, masks), laid_flat(masks)
+    given = np.zeros((0, len(table.weights))) if marks is None else marks
     information, crossed = np.zeros((free.sum(), free.sum())), np.zeros((fit.k, len(given), free.sum()))
     kept = [np.zeros((0, free.sum()))]
 
     def scores() -> Iterator[tuple[slice, np.ndarray]]:
         """Each block's scores. The other derivatives are added up on the way."""
-        for rows, block in differentiate(fit.mixture, fit.theta, table.values, table.weights, given):
-            information[:] -= block.hessian[np.ix_(free, free)]
-            crossed[:] += block.crossed[..., free]
-            kept.extend([] if marks is None else [block.scores[:, free]])
-            yield rows, block.scores[:, free]
+        for rows, block in differentiate(point, table.values, table.weights, given):
+            information[:] -= block.hessian
+            crossed[:] += block.crossed
+            kept.extend([] if marks is None else [block.scores])
+            yield rows, block.scores
 
     meat = table.design.variance_of_total(scores())
-    return Curvature(fit, free, flat, _inverse(fit, information), meat, crossed, np.concatenate(kept))
+    return Curvature(fit, point, free, flat, _inverse(fit, information), meat, crossed, np.concatenate(kept))

@@ -20,9 +20,15 @@ def number(value: float) -> str:
     return f"{value:.1f}" if size >= 100 else f"{value:.2f}" if size >= 10 else f"{value:.3f}"
 
 
+def _with_blanks(table: pd.DataFrame) -> pd.DataFrame:
+    """pandas prints a missing whole number as <NA>, whatever it is told."""
+    counts = table.select_dtypes("Int64").columns
+    return table.astype(dict.fromkeys(counts, object)).fillna(dict.fromkeys(counts, "")) if len(counts) else table
+
+
 def as_text(block: Block) -> str:
     if isinstance(block, pd.DataFrame):
-        return block.to_string(float_format=number, line_width=120, na_rep="")
+        return _with_blanks(block).to_string(float_format=number, line_width=120, na_rep="")
     if isinstance(block, list):
         return "\n".join(textwrap.fill(note, 100, initial_indent="- ", subsequent_indent="  ") for note in block)
     return textwrap.fill(block, 100)
@@ -31,7 +37,7 @@ def as_text(block: Block) -> str:
 def as_html(block: Block) -> str:
     if isinstance(block, pd.DataFrame):
         with pd.option_context("display.html.use_mathjax", False):
-            return block.to_html(float_format=number, na_rep="", border=0)
+            return _with_blanks(block).to_html(float_format=number, na_rep="", border=0)
     if isinstance(block, list):
         return "<ul>" + "".join(f"<li>{escape(note)}</li>" for note in block) + "</ul>"
     return f"<p>{escape(block)}</p>"

@@ -26,6 +26,7 @@ from bayesmix.table.declarations import Levels, Missing, Types
 from bayesmix.table.frames import as_frame
 from bayesmix.table.prepare import reread
 from bayesmix.table.rows import Table
+from bayesmix.table.sampling import Subpopulation
 from bayesmix.table.weights import PerRow
 
 
@@ -41,6 +42,9 @@ def select(
     levels: Levels = None,
     frequencies: PerRow = None,
     weights: PerRow = None,
+    strata: PerRow = None,
+    psu: PerRow = None,
+    subpopulation: Subpopulation = None,
     variance: str = "varying",
     correlated: Groups = None,
     direct_effects: Groups = None,
@@ -49,9 +53,11 @@ def select(
     common: Iterable[Hashable] | None = None,
     structure: Structure | str | None = None,
     covariates: Iterable[Hashable] | None = None,
+    groups: Hashable = None,
     prior: Prior | None = None,
     starts: int | None = None,
     tol: float = 1e-6,
+    safeguards: bool = True,
     seed: int = 0,
     progress: bool = True,
 ) -> Selection:
@@ -73,6 +79,10 @@ def select(
         frequencies: A column name or an array of counts. The result is that of repeating the rows.
         weights: A column name or an array of survey weights. They are rescaled to add up to Kish's
             effective size, which is the n of every criterion.
+        strata: A column name or an array with each row's stratum.
+        psu: The same for its primary sampling unit, which may be numbered afresh in each stratum.
+        subpopulation: The rows to fit, while the others still count in the design: a column name or an array that is
+            true for them, or the levels to keep, as in `{"sex": "female"}`.
         variance: Whether variances and dispersions are "varying" or "equal" across the clusters.
         correlated: Groups of columns that depend on each other within a cluster: `[["sbp", "dbp"]]`. Normal columns
             get a full covariance, and categorical ones a joint table.
@@ -86,9 +96,12 @@ def select(
         structure: The `structure` of another fit, in place of the six keywords before this one. With "learned",
             every fit has a structure of its own, learned on top of those keywords.
         covariates: Columns that predict membership. Rows that lack one are left out.
+        groups: A column of known groups, which have the same profiles and their own proportions.
         prior: None for maximum likelihood, or a `Prior` for the posterior mode.
         starts: None for the adaptive search, or a number of random starts, each run to the tolerance.
         tol: EM stops when a plain step gains less than this in total log-likelihood.
+        safeguards: False turns off the stated model's floor under variances and its penalty for tiny clusters, to
+            reproduce another program's optimum. A start whose variance collapses then counts as failed.
         seed: Seeds the starts.
         progress: Whether to show a progress bar, if learning takes long.
 
@@ -116,6 +129,9 @@ def select(
         levels=levels,
         frequencies=frequencies,
         weights=weights,
+        strata=strata,
+        psu=psu,
+        subpopulation=subpopulation,
         variance=variance,
         correlated=correlated,
         direct_effects=direct_effects,
@@ -124,6 +140,8 @@ def select(
         common=common,
         structure=None if learns_all else structure,
         covariates=covariates,
+        groups=groups,
+        safeguards=safeguards,
     )
     (stated,) = complete([fit_each_k(table, specification, ks, settings, criterion)])
     if learns_all:
@@ -139,6 +157,8 @@ def _screened(selection: Selection, progress: bool) -> Selection:
 
 def automatic(selection: Selection, progress: bool = False) -> Selection:
     """A selection as `criterion="auto"` would have made it."""
+    if selection.chosen or selection.criterion != AUTO:
+        selection = replace(selection, chosen=None, relabelled=None)
     if selection.criterion == AUTO or selection.lesson:
         return replace(selection, criterion=AUTO)
     return _screened(selection, progress)

@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 
+import jax
 import numpy as np
 
 from bayesmix.families.arrays import choose
 from bayesmix.families.categorical import Categorical
 from bayesmix.families.cross_table import Joint
 from bayesmix.families.ordinal import Ordinal
-from bayesmix.inference.derivatives import differentiate
+from bayesmix.inference.derivatives import Point, row_scores
 from bayesmix.model.mixture import Mixture
 from bayesmix.model.specification import Specification
 
@@ -54,8 +55,9 @@ def _has_full_rank(mixture: Mixture, levels: list[int], k: int) -> bool:
     patterns = 1.0 * rng.integers(levels, size=(20 * count, len(levels))).T
     statistics = mixture.started(rng.gamma(5.0, size=(k, mixture.width)))
     theta = mixture.m_step(statistics, {}, None, np.ones(k, bool))
-    blocks = differentiate(mixture, theta, patterns, np.ones(20 * count), np.zeros((1, 20 * count)))
-    return bool(np.linalg.matrix_rank(np.concatenate([block.scores for _, block in blocks]), rtol=1e-11) >= count)
+    point = Point.of(mixture, theta, statistics, jax.tree.map(lambda array: np.ones(array.shape, bool), theta))
+    scores = np.concatenate([block for _, block in row_scores(point, patterns)])
+    return bool(np.linalg.matrix_rank(scores, rtol=1e-11) >= count)
 
 
 def _of_independent_columns(levels: list[int], k: int) -> bool:

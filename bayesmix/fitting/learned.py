@@ -62,11 +62,12 @@ class Lesson(Frozen):
 
     @property
     def mended(self) -> list[Hashable]:
-        """The columns of the best fit that have a link, a transform or a tail which the stated model lacks."""
+        """The columns of the best fit that have a link, transform, tail or dispersion which the stated model lacks."""
         learned, stated, recount = self.best.structure, self.stated.structure, self.proposals.recount
         linked = [name for pair in learned.direct_effects if pair not in stated.direct_effects for name in pair]
         tails = recount.tails(self.choice.k) if recount and not recount.rival.is_trait else []
-        return [*linked, *(name for name in learned.transforms if name not in stated.transforms), *tails]
+        bent = [name for name in learned.transforms if name not in stated.transforms]
+        return [*linked, *bent, *tails, *(name for name in learned.overdispersed if name not in stated.overdispersed)]
 
     @property
     def is_sampled(self) -> bool:
@@ -134,8 +135,10 @@ class Lesson(Frozen):
 
 
 def _learner(fits: Mapping[int, Fit]) -> Learner:
-    stated = next(iter(fits.values()))
-    return Learner(stated.specification, stated.rows().distinct, stated.settings.seed)
+    """Under a survey design the rows count for as much less as the stated model's design effect says."""
+    stated, effect = next(iter(fits.values())), np.median([fit.evidence.design_effect for fit in fits.values()])
+    values, weights = stated.rows().distinct
+    return Learner(stated.specification, (values, weights / max(effect, 1)), stated.settings.seed)
 
 
 def _lesson(fits: Mapping[int, Fit], proposals: Proposals) -> Lesson:

@@ -14,7 +14,7 @@ _MUCH_NOISE = 0.2
 class Findings:
     """What is amiss with the fit at one K. Iterating gives the notes."""
 
-    k: int
+    clusters: list[Hashable]
     identified: bool
     lacking: list[list[Hashable]]  # for each cluster, the columns that none of its rows has
     blank_effects: list[str]
@@ -23,22 +23,22 @@ class Findings:
     dependent: set[Hashable]
     bent_to_the_limit: list[Hashable]
     noise_share: float
-    tiny: list[int]
+    tiny: list[Hashable]
     optimum: Optimum
 
     def __iter__(self) -> Iterator[str]:
         if not self.identified:
             yield (
-                f"With {self.k} clusters the model is not identified: other profiles fit exactly as well. "
+                f"With {len(self.clusters)} clusters the model is not identified: other profiles fit exactly as well. "
                 "Use fewer clusters or more columns."
             )
         for note in (*self._on_undetermined_estimates(), *self._on_degeneracy(), *self._on_the_search()):
-            yield f"At K = {self.k}, {note}"
+            yield f"At K = {len(self.clusters)}, {note}"
 
     def _on_undetermined_estimates(self) -> Iterator[str]:
-        for cluster, names in enumerate(self.lacking, 1):
+        for cluster, names in zip(self.clusters, self.lacking, strict=True):
             if names:
-                yield f"cluster {cluster} has no rows with {listing(names)}, so its profile is blank there."
+                yield f"cluster {cluster!r} has no rows with {listing(names)}, so its profile is blank there."
         if self.blank_effects:
             yield (
                 f"{listing(self.blank_effects)} has no finite estimate, and is blank: a cell of the pair's table is "
@@ -77,7 +77,7 @@ class Findings:
     def _on_the_search(self) -> Iterator[str]:
         if not self.optimum.converged:
             yield "EM stopped before it converged: the likelihood is nearly flat."
-        if self.k > 1 and self.optimum.starts_at_best == 1:
+        if len(self.clusters) > 1 and self.optimum.starts_at_best == 1:
             yield (
                 f"only one of {self.optimum.starts} starts reached the best fit, so a better one may exist. Try more "
                 "`starts`."

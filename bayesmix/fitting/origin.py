@@ -12,6 +12,7 @@ class Origin(NamedTuple):
     k: int
     n_parameters: int
     log_likelihood: float
+    names: tuple[str | int, ...] = ()  # of the clusters, in their order
 
     def matches(self, other: "Origin") -> bool:
         same_model = (self.rows, self.k, self.n_parameters) == (other.rows, other.k, other.n_parameters)

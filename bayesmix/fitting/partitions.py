@@ -7,9 +7,10 @@ import pandas as pd
 
 from bayesmix.errors import check_limit, check_whole
 from bayesmix.families.arrays import choose
+from bayesmix.fitting.naming import labelled
 from bayesmix.fitting.stored_draws import StoredDraws
 from bayesmix.inference.mcmc.variation import least_variation
-from bayesmix.model.density import noise_probability
+from bayesmix.model.density import NOISE, noise_probability
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -109,6 +110,5 @@ def partition(posterior: "xr.DataTree", data: object = None, *, seed: int = 0) -
     drawn = [choose(np.moveaxis(block, 0, -1), rng).astype(np.int8) for block in blocks]
     is_empty = stored.fit.schema.is_empty(stored.values)
     groups = least_variation(np.hstack(drawn), likeliest(stored)[0], stored.frequencies * ~is_empty, stored.fit.k)
-    clusters = pd.Series(groups + 1, stored.index, name="cluster")
-    without = is_empty | (groups == stored.fit.k)
-    return clusters.astype("Int64").mask(without) if without.any() or stored.fit.structure.noise else clusters
+    positions = np.where(is_empty | (groups == stored.fit.k), NOISE, groups)
+    return labelled(positions, stored.fit.clusters, stored.fit.structure.noise).set_axis(stored.index)

@@ -1,7 +1,7 @@
 """A fitted mixture."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 
@@ -16,6 +16,7 @@ from bayesmix.fitting.criteria import Evidence, all_criteria
 from bayesmix.fitting.display import Block, Displayed
 from bayesmix.fitting.identification import is_identified
 from bayesmix.fitting.imputation import with_guesses
+from bayesmix.fitting.naming import Names, checked_names, labelled, position_of
 from bayesmix.fitting.notes import Findings
 from bayesmix.fitting.origin import Origin
 from bayesmix.fitting.settings import Settings
@@ -25,7 +26,7 @@ from bayesmix.frozen import FrozenDict
 from bayesmix.inference.em.search import Optimum
 from bayesmix.model.density import NOISE, Density, most_probable, noise_probability
 from bayesmix.model.logit import Logit
-from bayesmix.model.mixture import Mixture, Theta, as_sites
+from bayesmix.model.mixture import Mixture, Theta, as_sites, reorder
 from bayesmix.model.specification import Specification
 from bayesmix.model.structure import Structure
 from bayesmix.table.frames import as_frame, numbered
@@ -49,6 +50,7 @@ class Fit(Displayed):
     settings: Settings
     table: Table | None
     infinite: np.ndarray  # which coefficients (clusters - 1, terms) have no finite estimate; empty without covariates
+    names: tuple[str | int, ...] = ()  # of the clusters, unless they are numbered in order
 
     @property
     def structure(self) -> Structure:
@@ -105,12 +107,47 @@ class Fit(Displayed):
 
     @property
     def clusters(self) -> pd.Index:
-        return pd.RangeIndex(1, self.k + 1, name="cluster")
+        """What the clusters are called: their numbers, or the names given to `named`."""
+        return pd.Index(self.names, name="cluster") if self.names else pd.RangeIndex(1, self.k + 1, name="cluster")
+
+    def named(self, names: Names) -> "Fit":
+        """The same fit with names for its clusters: a list in their order, or a dict from some of their present names.
+
+        The names reach every table, figure and file that is made from it.
+        """
+        return replace(self, names=checked_names(names, self.clusters))
+
+    def with_reference(self, cluster: Hashable) -> "Fit":
+        """The same fit with one cluster put first, so that log-odds are against it. Each keeps its number or name."""
+        first = position_of(cluster, self.clusters)
+        order = np.array([first, *np.delete(np.arange(self.k), first)])
+        return replace(self.reordered(order), names=tuple(self.clusters[order])) if first else self
+
+    def reordered(self, order: np.ndarray) -> "Fit":
+        """With the clusters in this order, under the names that those places had."""
+        theta, infinite, logit = reorder(self.theta, order), self.infinite, self.mixture.membership
+        if isinstance(logit, Logit) and infinite.any():
+            infinite = logit.infinite(theta["membership"], *self.rows().distinct)
+        return replace(
+            self,
+            optimum=self.optimum._replace(theta=theta, statistics=self.optimum.statistics[order]),
+            evidence=self.evidence._replace(proportions=self.evidence.proportions[order]),
+            infinite=infinite,
+        )
 
     @property
     def proportions(self) -> pd.Series:
         """The share of the rows in each cluster. With `noise_share` they add up to 1."""
         return pd.Series(self.evidence.proportions, self.clusters, name="proportion", copy=True)
+
+    @property
+    def group_proportions(self) -> pd.DataFrame:
+        """With `groups`: the share of each group's rows in each cluster."""
+        if not (groups := self.schema.groups) or not isinstance(logit := self.mixture.membership, Logit):
+            raise DataError("This model has no groups. Name their column in `groups`.")
+        sizes = logit.sizes_by_level(self.mixture.split(self.optimum.statistics)["membership"])
+        shares = sizes / sizes.sum(0) * (1 - self.noise_share)
+        return pd.DataFrame(shares.T, pd.Index(groups.levels, name=groups.name), self.clusters)
 
     @property
     def noise_share(self) -> float:
@@ -145,9 +182,9 @@ class Fit(Displayed):
 
     @property
     def coefficients(self) -> pd.DataFrame:
-        """With covariates: each term's effect on the log-odds of a cluster against cluster 1.
+        """With covariates: each term's effect on the log-odds of a cluster against the first.
 
-        Where a cluster has no rows with some level, the estimate is infinite, or NaN if cluster 1 has none either.
+        Where a cluster has no rows with some level, the estimate is infinite, or NaN if the first has none either.
         """
         if not isinstance(self.mixture.membership, Logit):
             raise DataError("This model has no covariates. Name some in `covariates`, or use `three_step`.")
@@ -155,7 +192,7 @@ class Fit(Displayed):
         return pd.DataFrame(contrasts.T, pd.Index(self.schema.terms, name="term"), self.clusters[1:])
 
     @property
-    def tiny_clusters(self) -> list[int]:
+    def tiny_clusters(self) -> list[Hashable]:
         """The clusters that estimate a variance from under 10 expected rows."""
         return self.clusters[self.mixture.tiny(self.optimum.statistics, np.ones(self.k, bool))].tolist()
 
@@ -180,13 +217,14 @@ class Fit(Displayed):
         """What to know before trusting this fit, in words."""
         of_table = [*self.table.notes, *self.table.repetitions(self.structure.dependent_pairs)] if self.table else []
         of_types = [note for v in self.specification.variables for note in FAMILIES[v.type].notes(v)]
-        return [*of_table, *of_types, *self._findings()]
+        return [*of_table, *of_types, *self.findings]
 
-    def _findings(self) -> Findings:
+    @property
+    def findings(self) -> Findings:
         names, bends = list(self.schema.types), self.mixture.bends
         blank = self.profiles.index[self.profiles.isna().all(axis=1)] if self.structure.direct_effects else []
         return Findings(
-            k=self.k,
+            clusters=self.clusters.tolist(),
             identified=self.identified,
             lacking=[list(compress(names, lacks)) for lacks in self._unobserved],
             blank_effects=[f"{name}: {parameter}" for name, parameter in blank],
@@ -208,7 +246,7 @@ class Fit(Displayed):
     @property
     def origin(self) -> Origin:
         """What results that are computed from this fit carry, to show that they belong to it."""
-        return Origin(self.rows().digest, self.k, self.n_parameters, self.log_likelihood)
+        return Origin(self.rows().digest, self.k, self.n_parameters, self.log_likelihood, self.names)
 
     def encode(self, data: object, strict: bool = True) -> np.ndarray:
         """A table's cells as `density` takes them. Unless `strict`, what the model cannot take is missing."""
@@ -253,9 +291,8 @@ class Fit(Displayed):
         """The results of `predict`, `predict_proba` and `noise_probability`, from one pass over the rows."""
         frame, values = self.read(data)
         responsibilities = self.density.responsibilities(values)
-        clusters = pd.Series(most_probable(responsibilities) + 1, frame.index, name="cluster")
-        if (without := self.schema.is_empty(values) | (clusters.to_numpy() == NOISE + 1)).any() or self.structure.noise:
-            clusters = clusters.astype("Int64").mask(without)
+        assigned = np.where(self.schema.is_empty(values), NOISE, most_probable(responsibilities))
+        clusters = labelled(assigned, self.clusters, self.structure.noise).set_axis(frame.index)
         noise = pd.Series(
             noise_probability(responsibilities) if self.structure.noise else 0.0, frame.index, name="noise"
         )
@@ -302,8 +339,7 @@ class Fit(Displayed):
         values, clusters = self.density.simulate(template, rng)
         frame = self.schema.decode(values)
         if cluster is not None:
-            numbers = pd.Series(clusters + 1)
-            frame[cluster] = numbers.astype("Int64").mask(clusters == NOISE) if self.structure.noise else numbers
+            frame[cluster] = labelled(clusters, self.clusters, self.structure.noise)
         return frame
 
     def save(self, path: Location) -> None:
@@ -311,7 +347,9 @@ class Fit(Displayed):
         write_text(path, self.as_json())
 
     def as_json(self) -> str:
-        return as_json(self.schema, self.specification, self.optimum, self.evidence, self.settings, self.infinite)
+        return as_json(
+            self.schema, self.specification, self.optimum, self.evidence, self.settings, self.infinite, self.names
+        )
 
     @property
     def in_words(self) -> str:
@@ -324,12 +362,17 @@ class Fit(Displayed):
     def paragraphs(self) -> list[Block]:
         method = "maximum likelihood" if self.settings.prior is None else "MAP"
         share = self.proportions.to_frame(("share of rows", "")).T
+        of_membership: list[Block] = []
+        if self.schema.groups:
+            of_membership += ["Each group's share in each cluster:", self.group_proportions]
+        if len(self.schema.covariates) > self.schema.has_groups:
+            of_membership += [f"Log-odds against cluster {self.clusters[0]}:", self.coefficients]
         return [
             f"{self.k} cluster{'s' if self.k > 1 else ''}, by {method} on n = {self.n:,.0f}: log-likelihood "
             f"{self.log_likelihood:.2f}, {self.n_parameters} parameters, BIC {self.criteria['BIC']:.1f}.",
             *([self.in_words] if self.structure.sentences else []),
             pd.concat([share, self.profiles]).rename_axis(columns="cluster"),
-            *(["Log-odds against cluster 1:", self.coefficients] if self.schema.covariates and self.k > 1 else []),
+            *(of_membership if self.k > 1 else []),
             self.notes,
         ]
 

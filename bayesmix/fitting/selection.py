@@ -1,7 +1,7 @@
 """The fits over a range of K, and what each criterion makes of them."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,9 +10,10 @@ import pandas as pd
 from bayesmix.errors import DataError, listing
 from bayesmix.fitting import answer
 from bayesmix.fitting.assembly import tiny_penalty
-from bayesmix.fitting.criteria import AUTO, CRITERIA, criterion_named
+from bayesmix.fitting.criteria import AUTO, CRITERIA, criterion_named, on_mplus_scale
 from bayesmix.fitting.display import Block, Displayed
 from bayesmix.fitting.learned import Lesson
+from bayesmix.fitting.naming import Names
 from bayesmix.fitting.origin import Origin
 from bayesmix.fitting.result import Fit
 from bayesmix.learning.rule import Choice
@@ -35,6 +36,8 @@ class Selection(Displayed):
     penalties: Mapping[int, float]  # for tiny clusters, at every K that was fitted on the way
     lesson: Lesson | None = None  # what was learned, unless the stated model holds or nothing was to be
     is_learned: bool = False  # whether the fits are the lesson's, and not the stated model's
+    chosen: int | None = None  # the user's own K
+    relabelled: Fit | None = None  # `best`, with the user's names or order of the clusters
 
     def __getitem__(self, k: int) -> Fit:
         if k not in self.fits:
@@ -58,10 +61,18 @@ class Selection(Displayed):
 
     @property
     def table(self) -> pd.DataFrame:
-        """A row for each K, with the plain log-likelihood and the textbook criteria."""
+        """A row for each K, with the plain log-likelihood and the textbook criteria.
+
+        Under a survey design the criteria charge for `effective_parameters`. With weights, the columns that start
+        with `mplus_` are what Mplus prints.
+        """
+        table = self.stated.table
+        is_complex, is_weighted = (table.design.is_complex, table.design.is_weighted) if table else (False, False)
         rows = {
             k: {"log_likelihood": fit.log_likelihood, "n_parameters": fit.n_parameters}
+            | ({"effective_parameters": fit.evidence.charged} if is_complex else {})
             | fit.criteria.to_dict()
+            | (on_mplus_scale(fit.evidence, fit.rows().respondents) if is_weighted else {})
             | {
                 "entropy": fit.entropy,
                 "smallest_cluster": fit.evidence.proportions.min(),
@@ -106,19 +117,42 @@ class Selection(Displayed):
         return self.fits[choices[name]]
 
     @property
-    def _followed(self) -> Lesson | None:
-        """The lesson, if it and not a named criterion chooses."""
-        return self.lesson if self.criterion == AUTO else None
+    def followed(self) -> Lesson | None:
+        """The lesson, if it chooses K, and not a named criterion or the user."""
+        return self.lesson if self.criterion == AUTO and not self.chosen else None
 
     @property
     def best(self) -> Fit:
         """The recommended fit. Under "auto" it has a learned structure, unless the stated model holds."""
-        return self._followed.best if self._followed else self.by(self.leading_criterion)
+        if self.relabelled:
+            return self.relabelled
+        if self.chosen:
+            return self.fits[self.chosen]
+        return self.followed.best if self.followed else self.by(self.leading_criterion)
+
+    def choose(self, k: int) -> "Selection":
+        """The same selection, with its own fit of `k` clusters as `best`: the user's choice, on other grounds."""
+        if isinstance(k, bool) or k not in self.fits:
+            raise DataError(f"K = {k!r} cannot be chosen, since the fits are at K = {listing(self.fits, 50)}.")
+        return replace(self, chosen=int(k), relabelled=None)
+
+    def named(self, names: Names) -> "Selection":
+        """The same selection, with names for the clusters of `best`. See `Fit.named`."""
+        return self._with_best(self.best.named(names))
+
+    def with_reference(self, cluster: Hashable) -> "Selection":
+        """The same selection, with one cluster of `best` put first. See `Fit.with_reference`."""
+        return self._with_best(self.best.with_reference(cluster))
+
+    def _with_best(self, best: Fit) -> "Selection":
+        return replace(
+            self, fits={k: best if fit is self.best else fit for k, fit in self.fits.items()}, relabelled=best
+        )
 
     @property
     def stated(self) -> Fit:
         """The fit among the selection's own that has as many clusters as `best`."""
-        return self.fits[self._followed.choice.k] if self._followed else self.best
+        return self.fits[self.followed.choice.k] if self.followed else self.best
 
     @property
     def leading_criterion(self) -> str:
@@ -152,6 +186,12 @@ class Selection(Displayed):
         if len(self) == 1:
             return f"K = {self.best.k} is the only K fitted, so no criterion chose it."
         choices = self.choices
+        if self.chosen:
+            rule = "The default rule" if self.criterion == AUTO else self.criterion
+            return (
+                f"K = {self.chosen} is the analyst's own choice. {rule} chooses "
+                f"{replace(self, chosen=None, relabelled=None).best.k}. {' '.join(answer.of_columns(self.best))}"
+            ).strip()
         if self.criterion == AUTO:
             return " ".join(self._answer())
         return (
@@ -184,15 +224,15 @@ class Selection(Displayed):
         """What to know before trusting the choice, in words."""
         choices, top = self.choices, max(self.fits)
         notes = [*self.best.notes, *dict.fromkeys(self.failures.values())]
-        if self._followed:
-            return [*notes, *self._followed.notes]
+        if self.followed:
+            return [*notes, *self.followed.notes]
         if len(self.fits) > 1 and (at_top := choices.index[choices == top].tolist()):
             notes.append(
                 f"The minimum of {', '.join(at_top)} is at the largest K tried, {top}: the range is too short, or the "
                 "model does not fit."
                 + ("" if {"AIC3", self.criterion} & {*at_top} else " These criteria often choose too many clusters.")
             )
-        if len(self) > 1 and 1 < self.best.k == min(self.fits):
+        if len(self) > 1 and 1 < self.best.k == min(self.fits) and not self.chosen:
             notes.append(
                 f"The minimum of {self.leading_criterion} is at the smallest K tried, {self.best.k}: fewer clusters "
                 "may do."
@@ -223,7 +263,7 @@ class Selection(Displayed):
         read += self.lesson.stated.structure.sentences if self.lesson else self.best.structure.sentences
         if len(self) == 1:
             return [self.summary, table, [*read, *self.notes]]
-        if self.criterion == AUTO:
+        if self.criterion == AUTO or self.chosen:
             whose = "With a structure learned at each K:" if self.is_learned else "The stated model:"
             return [self.summary, whose, table, votes(self.choices), [*read, *self.notes]]
         return [f"{self.summary} {caution}", table, votes(self.choices), [*read, *self.notes]]

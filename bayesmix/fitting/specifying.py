@@ -37,6 +37,7 @@ class ModelOptions(TableOptions, total=False):
     noise: bool
     common: Iterable[Hashable] | None
     structure: Structure | str | None
+    safeguards: bool
 
 
 def _groups(given: Groups) -> tuple[tuple[Any, ...], ...]:
@@ -55,6 +56,7 @@ def _stated(
     common: object,
     equal_variances: object = None,
     varying_slopes: object = None,
+    overdispersed: object = None,
 ) -> Structure:
     """The keywords in one form. A transform for every column waits until the types are known."""
     if isinstance(direct_effects, Mapping):
@@ -67,8 +69,8 @@ def _stated(
     if not isinstance(noise, bool | np.bool_):
         raise DataError(f"`noise` must be True or False, not {noise!r}. Its share of the rows is estimated.")
     by_column = dict(transforms) if isinstance(transforms, Mapping) else {}
-    common, equal, varying = (tuple(as_list(names)) for names in (common, equal_variances, varying_slopes))
-    structure = Structure(variance, _groups(correlated), effects, by_column, bool(noise), common, equal, varying)
+    listed = (tuple(as_list(names)) for names in (common, equal_variances, varying_slopes, overdispersed))
+    structure = Structure(variance, _groups(correlated), effects, by_column, bool(noise), *listed)
     for keyword, names in structure.names.items():
         if nested := [name for name in names if isinstance(name, tuple) or not isinstance(name, Hashable)]:
             raise DataError(f"`{keyword}` has {nested[0]!r} where a column's name should stand.")
@@ -90,8 +92,9 @@ def _for_types(structure: Structure, every_column: TransformsByColumn, types: Ma
 
 def variables_of(schema: Schema, structure: Structure) -> list[Variable]:
     """The modelled columns, before anything is measured on them."""
+    types = schema.types | dict.fromkeys(structure.overdispersed, "negative_binomial")
     return [
-        Variable(position, column.name, column.type, len(column.levels), **_transform(structure, column.name))
+        Variable(position, column.name, types[column.name], len(column.levels), **_transform(structure, column.name))
         for position, column in enumerate(schema.columns)
     ]
 
@@ -123,7 +126,7 @@ def _membership(table: Table) -> Membership:
         return Proportions(columns)
     logit = Logit.build(columns, tuple(len(column.levels) for column in schema.covariates), table.values, table.weights)
     require_independent(np.asarray(logit.features(table.values)), schema.terms)
-    return logit
+    return replace(logit, has_only_groups=schema.has_groups and logit.is_saturated)
 
 
 def specification_of(table: Table, structure: Structure) -> Specification:
@@ -147,6 +150,7 @@ def specify(
     noise: bool = False,
     common: Iterable[Hashable] | None = None,
     structure: Structure | str | None = None,
+    safeguards: bool = True,
     **options: Unpack[TableOptions],
 ) -> tuple[Table, Specification]:
     """Read a table, and specify its model. `bm.select` documents the keywords."""
@@ -164,4 +168,5 @@ def specify(
     stated = _for_types(stated, transforms, table.schema.types)
     if stated.variance == "equal" and not any(FAMILIES[kind].can_share_spread for kind in table.schema.types.values()):
         table = replace(table, notes=(*table.notes, "`variance` is 'equal', but no modelled column has a variance."))
-    return table, specification_of(table, stated)
+    specification = specification_of(table, stated)
+    return table, specification if safeguards else specification.without_safeguards()

@@ -94,6 +94,8 @@ def _check_single_columns(structure: Structure, types: Mapping[Hashable, str]) -
     for name in structure.equal_variances:
         if not FAMILIES[types[name]].can_share_spread or name in grouped:
             raise DataError(f"`equal_variances` takes columns with a variance in no group, and {name!r} is not one.")
+    if odd := [name for name in structure.overdispersed if types[name] != "poisson"]:
+        raise DataError(f"`overdispersed` takes Poisson columns, and {odd[0]!r} is {types[odd[0]]}. Say so in `types`.")
     for name in structure.varying_slopes:
         kinds = {types[parent] for parent, child in structure.direct_effects if child == name}
         if kinds != {"normal"} or types[name] != "normal" or name in grouped or name in structure.common:

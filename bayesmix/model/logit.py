@@ -27,6 +27,7 @@ from bayesmix.model import separation
 from bayesmix.model.membership import Membership
 
 _MOST_ROWS = 32_768
+_LEAST_SIZE = 1e-6  # of a cluster at one level, which is above the rounding of the statistics
 _FAR = 5.0  # log-odds that show which way an infinite coefficient is going
 _LONGEST_STEP = 2.0  # in any row's logit: beyond that, Newton's method can cycle
 
@@ -72,6 +73,7 @@ class Logit(Membership):
     centre: Array
     scale: Array
     levels: tuple[int, ...] = static()  # of each covariate, or 0 for a numeric one
+    has_only_groups: bool = static(default=False)  # whose proportions are then reported as estimates
 
     @classmethod
     def build(cls, columns: np.ndarray, levels: tuple[int, ...], values: Values, weights: Array) -> Self:
@@ -93,6 +95,24 @@ class Logit(Membership):
         xp = namespace(terms)
         return xp.concatenate([xp.ones((1, terms.shape[1])), xp.nan_to_num(terms)])
 
+    @property
+    def is_saturated(self) -> bool:
+        """Whether the only covariate is categorical, so that each of its levels has free proportions."""
+        return len(self.levels) == 1 and self.levels[0] > 0
+
+    def by_level(self, parameters: Parameters) -> Array:
+        """The proportions (levels, clusters) of a saturated model."""
+        terms = (np.eye(self.width)[1:] - self.centre[:, None]) / self.scale[:, None]
+        coefficients = parameters["coefficients"]
+        return softmax(coefficients[:, :1] + coefficients[:, 1:] @ terms, 0)[0].T
+
+    def sizes_by_level(self, statistics: Statistics) -> Array:
+        """The expected rows (..., clusters, levels) at each level of the last covariate, which is categorical."""
+        later = slice(1 - self.levels[-1], None)
+        sizes = statistics[..., later] * self.scale[later] + statistics[..., :1] * self.centre[later]
+        xp = namespace(sizes)
+        return xp.maximum(xp.concatenate([statistics[..., :1] - sizes.sum(-1, keepdims=True), sizes], -1), 0)
+
     def natural(self, parameters: Parameters) -> Natural:
         return parameters["coefficients"]
 
@@ -113,6 +133,12 @@ class Logit(Membership):
         rows: tuple[Values, ByRow] | None,
     ) -> Parameters:
         xp = namespace(statistics)
+        if self.is_saturated and not prior:
+            logits = xp.log(self.sizes_by_level(statistics) + _LEAST_SIZE) * active[..., None]
+            logits -= logits.sum(-2, keepdims=True) / active.sum(-1)[..., None, None]
+            slopes = logits[..., 1:] - logits[..., :1]
+            intercepts = logits[..., :1] + (slopes @ self.centre)[..., None]
+            return {"coefficients": xp.concatenate([intercepts, slopes * self.scale], -1)}
         if not previous or rows is None:
             log_sizes = xp.log(normalise(statistics[..., 0]))
             intercepts = (
@@ -159,6 +185,12 @@ class Logit(Membership):
         steps = np.eye(len(flat)).reshape(len(flat), -1, self.width)
         jacobian = self.contrasts({"coefficients": np.pad(steps, [(0, 0), (1, 0), (0, 0)])}).reshape(len(flat), -1).T
         return separation.is_moved(np.asarray(jacobian), flat).reshape(-1, self.width)
+
+    def infinite(self, parameters: Parameters, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Which of the `contrasts` have run off to infinity on these rows."""
+        if len(parameters["coefficients"]) == 1:
+            return np.zeros((0, self.width), bool)
+        return self.moved_by(self.flat_directions(parameters, values, weights))
 
     def limits(self, parameters: Parameters, infinite: np.ndarray) -> np.ndarray:
         """The `contrasts`, with the `infinite` ones as such. One between two clusters that both lack a level is NaN."""

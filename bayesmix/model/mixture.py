@@ -79,6 +79,7 @@ class Mixture:
     noise: Noise | None = None
     bends: Bends | None = None
     stated_bends: int = static(default=0)  # each counts as a parameter, since it was chosen to fit
+    safeguards: bool = static(default=True)
 
     @property
     def parts(self) -> tuple[Part, ...]:
@@ -267,6 +268,12 @@ class Mixture:
             floored[:, family.columns] = family.on_floor(theta[family.name], own[family.name])
         return floored
 
+    def has_collapsed(self, theta: Theta, statistics: Statistics, active: Active) -> Array:
+        """Which of a batch of starts have a variance on its floor. Without safeguards, those have failed."""
+        own = self.split(statistics)
+        floored = side_by_side([family.on_floor(theta[family.name], own[family.name]) for family in self.families])
+        return (floored.any(-1) & active).any(-1)
+
     def tiny(self, statistics: Statistics, active: Active) -> Active:
         """Which clusters estimate a variance from too few rows."""
         blocks = self.split(statistics)
@@ -277,4 +284,4 @@ class Mixture:
 
     def tiny_penalty(self, statistics: Statistics, active: Active, n: float) -> Array:
         """What the tiny clusters cost in ranking starts and choosing K: a cluster's BIC penalty again each."""
-        return self.tiny(statistics, active).sum(-1) * (self.per_cluster + 1) / 2 * np.log(n)
+        return self.safeguards * self.tiny(statistics, active).sum(-1) * (self.per_cluster + 1) / 2 * np.log(n)

@@ -29,6 +29,8 @@ from bayesmix.model.structure import Structure
 
 type _Variables = list[Variable]
 
+_COLLAPSED = 1e-5  # a cluster's standard deviation, as a share of the column's
+
 
 def _measured(variable: Variable, column: np.ndarray, weights: np.ndarray, noise: bool) -> Variable:
     order = np.flatnonzero(~np.isnan(column))
@@ -60,6 +62,7 @@ class Specification(Frozen):
     variables: tuple[Variable, ...]
     structure: Structure
     membership: Membership
+    safeguards: bool = True  # the floor under variances, and the penalty for tiny clusters
 
     @classmethod
     def measured(
@@ -74,6 +77,14 @@ class Specification(Frozen):
         measured = (_measured(v, values[v.position], weights, structure.noise) for v in variables)
         return cls(tuple(measured), structure, membership)
 
+    def without_safeguards(self) -> Self:
+        """With the floors so low that only a variance that has collapsed reaches them."""
+        variables = [
+            replace(v, constants={**v.constants, "floor": _COLLAPSED}) if "floor" in v.constants else v
+            for v in self.variables
+        ]
+        return replace(self, variables=tuple(variables), safeguards=False)
+
     @cached_property
     def mixture(self) -> Mixture:
         families = [*self._dependent(), *self._independent()]
@@ -84,7 +95,7 @@ class Specification(Frozen):
         ]:
             bends = Bends(positions(learned), Transforms.of(learned).most_bend, np.zeros((1, len(learned))))
         stated_bends = sum(variable.bend is not None for variable in self.variables)
-        return freeze(Mixture(self.membership, tuple(families), noise, bends, stated_bends))
+        return freeze(Mixture(self.membership, tuple(families), noise, bends, stated_bends, self.safeguards))
 
     @property
     def _pooled(self) -> bool:

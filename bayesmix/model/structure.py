@@ -17,8 +17,8 @@ class Structure(Frozen):
     """How a fit's model departs from independent columns. It prints in words, and `structure=` takes it.
 
     The attributes are the keywords of `bm.select`. A direct effect is (parent, child) if the child is numeric.
-    Two have no keyword: `equal_variances` are single columns whose variance the clusters share, and `varying_slopes`
-    are children whose direct effects differ by cluster.
+    Three have no keyword: `equal_variances` are single columns whose variance the clusters share, `varying_slopes` are
+    children whose direct effects differ by cluster, and `overdispersed` are Poisson columns taken as negative binomial.
     """
 
     variance: str = "varying"
@@ -29,6 +29,7 @@ class Structure(Frozen):
     common: tuple[Hashable, ...] = ()
     equal_variances: tuple[Hashable, ...] = ()
     varying_slopes: tuple[Hashable, ...] = ()
+    overdispersed: tuple[Hashable, ...] = ()
 
     @property
     def names(self) -> dict[str, list[Hashable]]:
@@ -40,6 +41,7 @@ class Structure(Frozen):
             "common": list(self.common),
             "equal_variances": list(self.equal_variances),
             "varying_slopes": list(self.varying_slopes),
+            "overdispersed": list(self.overdispersed),
         }
 
     def among(self, names: Collection[Hashable]) -> Self:
@@ -52,15 +54,14 @@ class Structure(Frozen):
             common=tuple(name for name in self.common if name in names),
             equal_variances=tuple(name for name in self.equal_variances if name in names),
             varying_slopes=tuple(name for name in self.varying_slopes if name in names),
+            overdispersed=tuple(name for name in self.overdispersed if name in names),
         )
 
     def departures_from(self, stated: "Structure") -> int:
-        """The links, transforms and noise that were added. Equal variances and common columns overturn nothing."""
-        links, transforms = (
-            len(self.direct_effects) - len(stated.direct_effects),
-            len(self.transforms) - len(stated.transforms),
-        )
-        return links + transforms + (self.noise != stated.noise)
+        """The links, transforms, dispersions and noise added. Equal variances and common columns overturn nothing."""
+        kinds = ("direct_effects", "transforms", "overdispersed")
+        added = sum(len(getattr(self, kind)) - len(getattr(stated, kind)) for kind in kinds)
+        return added + (self.noise != stated.noise)
 
     @property
     def components(self) -> list[set[Hashable]]:
@@ -91,6 +92,9 @@ class Structure(Frozen):
         for words in dict.fromkeys(in_words.values()):
             names = [name for name, own in in_words.items() if own == words]
             sentences.append(f"{all_of(names)} {'is' if len(names) == 1 else 'are'} normal after {words}.")
+        if self.overdispersed:
+            verb = "is" if len(self.overdispersed) == 1 else "are"
+            sentences.append(f"{all_of(self.overdispersed)} {verb} negative binomial, not Poisson.")
         if self.common:
             linked = ", but for direct effects" if {*self.common} & {*self.names["direct_effects"]} else ""
             verb = "does" if len(self.common) == 1 else "do"

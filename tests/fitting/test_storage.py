@@ -33,6 +33,7 @@ def test_saving_and_loading(table, tmp_path):
     [
         ("format1/model.json", "format1/scored.csv", 7753.05785, 1.39377),
         ("format2/model.json", "format1/scored.csv", 7753.05785, 1.39377),
+        ("format3/model.json", "format1/scored.csv", 7753.05785, 1.39377),
         ("format1/weighted.json", "format1/weighted.csv", 6984.38778, 71.75311),
     ],
 )
@@ -50,7 +51,7 @@ def test_released_models_open_whole(tmp_path, model, rows, bic, first_mean):
     [
         (lambda text: text[:300], "damaged"),
         (lambda text: "[]", "not a bayesmix model"),
-        (lambda text: text.replace('"format": 3', '"format": 4'), "Upgrade"),
+        (lambda text: text.replace('"format": 4', '"format": 5'), "Upgrade"),
         (lambda text: text.replace('"normal"', '"Popen"'), "damaged"),
     ],
 )

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-FORMAT = 3
+FORMAT = 4
 
 type Value = str | int | float | bool
 type Name = Value | tuple[Value, ...] | None
@@ -31,6 +31,13 @@ class Column(Record):
     grouped: bool  # whether thousands were separated
     unit: str | None  # "" for plain numbers, and null if unknown
     tick: Value | None
+    title: str  # its variable label
+
+
+class Sampling(Record):
+    role: Annotated[str, Meta(pattern="^(strata|psu|subpopulation)$")]
+    name: Name  # null if it was an array
+    levels: tuple[Value, ...]  # those that make up a subpopulation
 
 
 class LeftOut(Record):
@@ -47,6 +54,7 @@ class Structure(Record):
     common: tuple[Name, ...]
     equal_variances: tuple[Name, ...]
     varying_slopes: tuple[Name, ...]
+    overdispersed: tuple[Name, ...]
 
 
 class Block(Record):
@@ -63,6 +71,8 @@ class Summary(Record):
     log_likelihood: float
     entropy: float  # minus the sum of tau log tau
     proportions: list[float]
+    names: tuple[str | int, ...]  # of the clusters, or none if they are numbered in order
+    design_effect: Annotated[float, Meta(gt=0)]
     smaller: tuple[tuple[int, float], ...]  # each smaller K, with its log-likelihood
     infinite: tuple[tuple[Count, Count], ...]  # the coefficients that are, by later cluster and term, from 0
 
@@ -72,6 +82,7 @@ class Search(Record):
     starts: Count | None
     tol: float
     seed: Count
+    safeguards: bool
     objective: float
     converged: bool
     starts_run: Count
@@ -84,8 +95,10 @@ class Model(Record):
     version: str
     columns: tuple[Column, ...]
     covariates: tuple[Column, ...]
+    has_groups: bool  # the last of the covariates then holds them
     frequencies: Column | None
     weights: Column | None
+    sampling: tuple[Sampling, ...]
     declared: tuple[Column, ...]  # types and codes given for other columns; the name null stands for any
     left_out: tuple[LeftOut, ...]
     structure: Structure

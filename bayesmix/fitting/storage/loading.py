@@ -80,7 +80,9 @@ def _arrays(lists: layout.Arrays) -> Parameters:
 
 def _column(column: layout.Column) -> Column:
     notation = Notation(column.decimal, column.grouped, column.unit)
-    return Column(column.name, column.type, column.levels, column.missing, column.labels, notation, column.tick)
+    return Column(
+        column.name, column.type, column.levels, column.missing, column.labels, notation, column.tick, column.title
+    )
 
 
 def _schema(model: layout.Model) -> Schema:
@@ -91,7 +93,10 @@ def _schema(model: layout.Model) -> Schema:
         frequencies=_column(model.frequencies) if model.frequencies else None,
         weights=_column(model.weights) if model.weights else None,
         declared=tuple(map(_column, model.declared)),
+        has_groups=model.has_groups,
+        sampling=tuple((own.role, own.name, own.levels) for own in model.sampling),
     )
+    _require(not schema.groups or schema.groups.levels, "its groups have no levels")
     for column in schema.stored:
         _require(column.type in FAMILIES, f"column {column.name!r} has an unknown type")
         _require(bool(column.levels) == column.has_levels, f"{column.name!r} has the wrong levels")
@@ -105,7 +110,8 @@ def _membership(model: layout.Model, schema: Schema) -> Membership:
     if not schema.covariates:
         return Proportions(columns)
     centre, scale = (_arrays(model.terms)[name].reshape(len(schema.terms) - 1) for name in ("centre", "scale"))
-    return Logit(columns, centre, scale, tuple(len(column.levels) for column in schema.covariates))
+    levels = tuple(len(column.levels) for column in schema.covariates)
+    return Logit(columns, centre, scale, levels, schema.has_groups and len(levels) == 1)
 
 
 def _specification(model: layout.Model, schema: Schema) -> Specification:
@@ -117,7 +123,7 @@ def _specification(model: layout.Model, schema: Schema) -> Specification:
     _require(np.isfinite([x for own in model.constants for x in own.values()]).all(), "a number is not finite")
     measured = zip(variables_of(schema, structure), model.constants, strict=True)
     variables = tuple(replace(variable, constants=constants) for variable, constants in measured)
-    specification = Specification(variables, structure, _membership(model, schema))
+    specification = Specification(variables, structure, _membership(model, schema), model.search.safeguards)
     parts = {part.name: tuple(schema.stored[j].name for j in part.columns) for part in specification.mixture.parts}
     _require(parts == {block.name: block.columns for block in model.blocks}, "the columns or their levels have changed")
     return specification
@@ -161,7 +167,9 @@ def _fit(model: layout.Model) -> Fit:
         entropy=summary.entropy,
         proportions=np.array(summary.proportions),
         smaller=dict(summary.smaller),
+        design_effect=summary.design_effect,
     )
+    _require(len(summary.names) == len(set(summary.names)) in (0, evidence.k), "the clusters' names do not match them")
     infinite = np.zeros((evidence.k - 1, len(schema.terms)) if schema.covariates else (0, 0), bool)
     for cluster, term in summary.infinite:
         infinite[cluster, term] = True
@@ -175,6 +183,7 @@ def _fit(model: layout.Model) -> Fit:
         Settings(prior, search.starts, search.tol, search.seed),
         None,
         infinite,
+        summary.names,
     )
     _check_parameters(fit)
     return fit

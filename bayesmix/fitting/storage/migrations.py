@@ -113,5 +113,19 @@ def _from_format_2(stored: Json) -> Json:
     }
 
 
-MIGRATIONS: dict[int, Callable[[Json], Json]] = {1: _from_format_1, 2: _from_format_2}
+def _from_format_3(stored: Json) -> Json:
+    """Format 4 has groups, a survey design, and names for columns and clusters. Older criteria ignored the design."""
+    lists = {role: [own | {"title": ""} for own in stored[role]] for role in ("columns", "covariates", "declared")}
+    singles = {role: stored[role] and stored[role] | {"title": ""} for role in ("frequencies", "weights")}
+    return (stored | lists | singles) | {
+        "format": 4,
+        "has_groups": False,
+        "sampling": [],
+        "structure": stored["structure"] | {"overdispersed": []},
+        "summary": stored["summary"] | {"names": [], "design_effect": 1.0},
+        "search": stored["search"] | {"safeguards": True},
+    }
+
+
+MIGRATIONS: dict[int, Callable[[Json], Json]] = {1: _from_format_1, 2: _from_format_2, 3: _from_format_3}
 """For each older format, the step to the next."""

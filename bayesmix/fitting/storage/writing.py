@@ -40,6 +40,7 @@ def _column(column: Column) -> layout.Column:
         grouped=column.notation.grouped,
         unit=column.notation.unit,
         tick=column.tick,
+        title=column.title,
     )
 
 
@@ -57,6 +58,7 @@ def _structure(structure: Structure) -> layout.Structure:
         common=_name(structure.common),
         equal_variances=_name(structure.equal_variances),
         varying_slopes=_name(structure.varying_slopes),
+        overdispersed=_name(structure.overdispersed),
     )
 
 
@@ -80,6 +82,7 @@ def as_json(
     evidence: Evidence,
     settings: Settings,
     infinite: np.ndarray,
+    names: tuple[str | int, ...],
 ) -> str:
     logit = specification.membership
     model = layout.Model(
@@ -90,6 +93,8 @@ def as_json(
         covariates=tuple(map(_column, schema.covariates)),
         frequencies=_column(schema.frequencies) if schema.frequencies else None,
         weights=_column(schema.weights) if schema.weights else None,
+        has_groups=schema.has_groups,
+        sampling=tuple(layout.Sampling(role, _name(name), levels) for role, name, levels in schema.sampling),
         declared=tuple(map(_column, schema.declared)),
         left_out=tuple(layout.LeftOut(_name(name), reason) for name, reason in schema.left_out),
         structure=_structure(specification.structure),
@@ -101,6 +106,8 @@ def as_json(
             log_likelihood=evidence.log_likelihood,
             entropy=evidence.entropy,
             proportions=evidence.proportions.tolist(),
+            names=names,
+            design_effect=evidence.design_effect,
             smaller=tuple(evidence.smaller.items()),
             infinite=tuple((cluster, term) for cluster, term in np.argwhere(infinite).tolist()),
         ),
@@ -109,6 +116,7 @@ def as_json(
             starts=settings.starts,
             tol=settings.tol,
             seed=settings.seed,
+            safeguards=specification.safeguards,
             objective=optimum.objective,
             converged=optimum.converged,
             starts_run=optimum.starts,

@@ -25,6 +25,7 @@ _ROUNDS = 8
 _REPLICATES = 3
 ROUGH_TOL = 0.01  # every start runs to this tolerance, and those within _ROUGH_MARGIN of the best go on
 _ROUGH_MARGIN = 1.5
+_FAILED = 1e9  # puts a start behind all others
 
 
 class Optimum(NamedTuple):
@@ -104,6 +105,8 @@ class Search:
     def scores(self, ascent: Ascent) -> np.ndarray:
         """What starts are ranked by: the objective, less the penalty for tiny clusters."""
         penalty = self.mixture.tiny_penalty(ascent.statistics, ascent.active, self.n)
+        if not self.mixture.safeguards:
+            penalty = _FAILED * self.mixture.has_collapsed(ascent.theta, ascent.statistics, ascent.active)
         return np.nan_to_num(ascent.objective - penalty, nan=-np.inf)
 
     def best(self, k: int, least: float = -np.inf) -> tuple[Ascent, float, int]:
@@ -111,9 +114,7 @@ class Search:
         self.finished[:] = [join(self.finished)] if len(self.finished) > 1 else self.finished
         pool = self.finished[0]
         at_k = np.flatnonzero((pool.active.sum(1) == k) & ~(pool.objective < least))
-        scores = self.scores(
-            pool._replace(statistics=pool.statistics[at_k], active=pool.active[at_k], objective=pool.objective[at_k])
-        )
+        scores = self.scores(take(pool, at_k))
         return take(pool, int(at_k[scores.argmax()])), scores.max(), int((scores > scores.max() - SAME_OPTIMUM).sum())
 
     def random(self, ks: Sequence[int], count: int) -> list[Array]:
