@@ -49,14 +49,15 @@ def covered(table, fit):
 def trial(seed):
     data, found = draw(np.random.default_rng([2027, seed])), {}
     fits = {
-        "observed information": bm.fit(data, 3, **MODEL),
+        "sandwich": bm.fit(data, 3, **MODEL),
         "sandwich, survey weights": bm.fit(data, 3, weights="weight", **MODEL),
         "one-step regression": bm.fit(data, 3, covariates=["covariate"], **MODEL),
     }
     for name, fit in fits.items():
         found[name] = covered(bm.standard_errors(fit), fit)
+    found["observed information"] = covered(bm.standard_errors(fits["sandwich"], method="hessian"), fits["sandwich"])
     for method, weighted in (("bch", False), ("ml", False), (None, True)):
-        fit = fits["sandwich, survey weights" if weighted else "observed information"]
+        fit = fits["sandwich, survey weights" if weighted else "sandwich"]
         result = bm.three_step(fit, ["covariate"], ["outcome", "relapse"], method=method)
         label = "default, survey weights" if weighted else method.upper()
         found[f"three-step {label}: covariate"] = covered(pd.concat({"(membership)": result.coefficients}), fit)
