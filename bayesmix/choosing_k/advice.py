@@ -14,9 +14,11 @@ def advice(fit: Fit, column: Hashable, other: Hashable) -> str:
     types, remedy = fit.schema.types, ""
     if other is not None:
         can_link = {types[column], types[other]} <= _LINKABLE
-        remedy = f"State `direct_effects=[({column!r}, {other!r})]`." if can_link else "Leave one out with `exclude`."
+        remedy = "Give the pair a direct effect." if can_link else "Leave one of them out."
+    elif types[column] == "poisson":
+        remedy = "Make its type negative binomial."
     elif FAMILIES[types[column]].is_discrete:
-        remedy = f"State `types={{{column!r}: 'normal'}}`, which gives it a variance of its own."
+        remedy = "Make its type normal, with a learned transform."
     elif column not in fit.structure.transforms:
-        remedy = f"State `transforms={{{column!r}: 'learned'}}`."
+        remedy = "Give it a learned transform."
     return f"{finding(column, other)} {remedy}".strip()

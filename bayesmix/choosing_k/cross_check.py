@@ -12,7 +12,6 @@ from bayesmix.choosing_k.advice import advice
 from bayesmix.choosing_k.loo import Loo, score_rows
 from bayesmix.choosing_k.verdict import Verdict, by_posterior, by_resampling
 from bayesmix.diagnostics.discrepancies import pairs_of
-from bayesmix.diagnostics.dispersion import overdispersed
 from bayesmix.diagnostics.predictive import PredictiveChecks, check_draws
 from bayesmix.errors import LIMITS, DataError, check_whole, listing
 from bayesmix.families.prior import Prior
@@ -46,7 +45,6 @@ class CrossCheck(Displayed):
     other_priors: Mapping[str, PosteriorK]  # only where the stated model holds
     loo: Loo
     checks: Mapping[int, PredictiveChecks]  # of `fit`, under its K
-    overdispersed: tuple[Hashable, ...]
 
     @property
     def fit(self) -> Fit:
@@ -84,7 +82,7 @@ class CrossCheck(Displayed):
         return pd.Series(self.overlaps, self.fit.clusters, name="stability", copy=True)
 
     @property
-    def stable(self) -> list[int]:
+    def stable(self) -> list[Hashable]:
         """The clusters whose `stability` is at least 0.85."""
         return self.fit.clusters[self.overlaps >= _STABLE].tolist()
 
@@ -98,7 +96,7 @@ class CrossCheck(Displayed):
     @property
     def _failures(self) -> list[tuple[Hashable, Hashable]]:
         failed = self.checks[self.k].failures[["column", "other"]].itertuples(index=False, name=None)
-        return list(dict.fromkeys([*((name, None) for name in self.overdispersed), *failed]))
+        return list(dict.fromkeys(failed))
 
     @property
     def misfit(self) -> bool:
@@ -150,10 +148,8 @@ class CrossCheck(Displayed):
         left = f"{len(checks.failures)} of {len(checks.table)} predictive checks still fail"
         of_best = f"With the learned structure, {left if len(checks.failures) else 'no predictive check fails'}."
         whose = "Under that structure, the" if self.judged.is_learned else "The stated model does not fit. Its"
-        # The search has weighed every link and transform, but it cannot change a column's type.
-        of_counts = [advice(self.fit, name, None) for name in self.overdispersed[:_MOST_ADVICE]]
         beside = [f"{whose} posterior favours K = {self.posterior.mode}."] if lesson.departs(self.k) else []
-        return [of_best, *beside, *of_counts]
+        return [of_best, *beside]
 
     @property
     def reasons(self) -> list[str]:
@@ -238,15 +234,12 @@ def cross_check(
     with progress_bar(progress, total=len(jobs), desc="Cross-check", unit="step", leave=False) as bar:
         done = dict(zip(jobs, in_threads(lambda job: (job(), bar.update())[0], jobs.values()), strict=True))
 
-    other_priors, (enough, counts) = {name: done[name] for name in priors}, overdispersed(judged, best.k)
+    other_priors = {name: done[name] for name in priors}
     failed = not done["checks"].failures.empty
     if judged.lesson:
         verdict = by_resampling(judged.lesson, seed, failed)
     else:
         verdict = by_posterior(judged, done["posterior"], other_priors, failed)
-    if counts:
-        doubt = f"If {listing(counts)} could vary more than a Poisson count, K = {enough} would do."
-        verdict = verdict._replace(rivals={*verdict.rivals, enough}, doubts=[*verdict.doubts, doubt])
     return CrossCheck(
         selection=selection,
         judged=judged,
@@ -256,7 +249,6 @@ def cross_check(
         other_priors=other_priors,
         loo=Loo({k: done[k] for k in selection}, stated.rows().distinct[1]),
         checks={best.k: done["checks"]},
-        overdispersed=tuple(counts),
     )
 
 

@@ -1,4 +1,4 @@
-"""Sets of columns whose model the search estimates, but does not change."""
+"""Sets of columns whose model the search estimates apart from the graphs and the levels."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +14,7 @@ class Step(NamedTuple):
 
     estimates: Any  # in whatever form the block's next step needs
     log_density: np.ndarray  # (clusters, rows)
+    added: int = 0  # parameters beyond the block's own number, which it has found worth their cost
 
 
 class Block(Protocol):

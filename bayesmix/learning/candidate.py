@@ -10,6 +10,7 @@ from bayesmix.families.arrays import TINY, softmax
 from bayesmix.learning import costs
 from bayesmix.learning.bends import rebend
 from bayesmix.learning.blocks import Block, Step
+from bayesmix.learning.counts import Count
 from bayesmix.learning.forms import Form
 from bayesmix.learning.graph import Scale, State
 from bayesmix.learning.space import Space
@@ -149,7 +150,8 @@ def _e_step(
 
     in_graphs = [graph.n_parameters(state) for graph, state in zip(space.graphs, states, strict=True)]
     in_levels = (levels.freedom * np.where(common, 1, k))[is_single].sum()
-    count = k - 1 + sum(in_graphs) + in_levels + sum(block.n_parameters(k) for block in blocks) + (noise > 0)
+    in_blocks = sum(block.n_parameters(k) + step.added for block, step in blocks.items())
+    count = k - 1 + sum(in_graphs) + in_levels + in_blocks + (noise > 0)
     links = len(pairs) + len(_effects(space, states))
     tiny = (responsibilities @ space.weights < _LEAST_ROWS).sum() if k > 1 and space.flat is not None else 0
     surcharge = links * costs.naming(space.candidates) + tiny * count / k * costs.parameter(space.n)
@@ -193,6 +195,7 @@ def structure_of(space: Space, candidate: Candidate) -> Structure:
         tuple(name for name in names if forms.get(name) == form)
         for form in (Form.COMMON, Form.EQUAL_VARIANCE, Form.OWN_SLOPES)
     )
+    wider = [names[own.position] for own, step in candidate.blocks.items() if step.added and isinstance(own, Count)]
     return replace(
         stated,
         direct_effects=tuple(dict.fromkeys([*stated.direct_effects, *effects])),
@@ -201,4 +204,5 @@ def structure_of(space: Space, candidate: Candidate) -> Structure:
         common=stated.common if len(common) == len(names) else common,
         equal_variances=() if stated.variance == "equal" else equal,
         varying_slopes=tuple(dict.fromkeys([*stated.varying_slopes, *varying])),
+        overdispersed=(*stated.overdispersed, *wider),
     )

@@ -13,6 +13,7 @@ from bayesmix.families.arrays import Rows
 from bayesmix.families.base import Variable, positions
 from bayesmix.families.transforms import LEARNED
 from bayesmix.learning.blocks import Block, OfFamily
+from bayesmix.learning.counts import Count
 from bayesmix.learning.forms import Form
 from bayesmix.learning.graph import Graph
 from bayesmix.learning.levels import Levels
@@ -75,7 +76,10 @@ class Space:
             _graph(alike, parents if number == 0 else [], stated, completed, len(variables))
             for number, alike in enumerate(_parts(numeric, stated, values))
         ]
-        blocks = _families([v for v in variables if v.name in kept], stated, values)
+        blocks: tuple[Block, ...] = (
+            *_families([v for v in variables if v.name in kept and v.type != "poisson"], stated, values),
+            *(_count(v, stated, values, len(variables)) for v in variables if v.type == "poisson"),
+        )
         has_noise = stated.noise or any(not variable.levels for variable in variables)
         flat = np.asarray(Noise.of(searched).log_density(values)) if has_noise else None
         return cls(variables, stated, values, weights, graphs, levels, copies, blocks, flat)
@@ -105,10 +109,17 @@ class Space:
         return self._pairs[pair]
 
 
-def _families(variables: list[Variable], stated: Structure, values: np.ndarray) -> tuple[Block, ...]:
+def _families(variables: list[Variable], stated: Structure, values: np.ndarray) -> tuple[OfFamily, ...]:
     structure = replace(stated.among({variable.name for variable in variables}), noise=False)
     mixture = Specification(tuple(variables), structure, Proportions(np.zeros(0, int))).mixture
     return tuple(OfFamily(family, values) for family in mixture.families)
+
+
+def _count(variable: Variable, stated: Structure, values: np.ndarray, candidates: int) -> Count:
+    (poisson,), (wider,) = (
+        _families([v], stated, values) for v in (variable, replace(variable, type="negative_binomial"))
+    )
+    return Count(poisson, wider, candidates)
 
 
 def _keep_their_family(variables: tuple[Variable, ...], stated: Structure) -> set[Hashable]:

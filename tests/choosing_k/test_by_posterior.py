@@ -10,7 +10,6 @@ import bayesmix as bm
 from bayesmix.choosing_k.advice import advice
 from bayesmix.choosing_k.loo import Loo
 from bayesmix.choosing_k.verdict import by_resampling
-from bayesmix.diagnostics.dispersion import overdispersed
 from bayesmix.inference.mcmc.psis import leave_one_out
 
 KS = range(1, 5)
@@ -58,7 +57,7 @@ def test_the_verdict_is_about_the_learned_fit(make, fault, columns):
     )
     assert check.posterior.mode > 2
     assert set(check.suspects) == columns
-    assert "State `" not in " ".join(check.reasons)
+    assert "Give " not in " ".join(check.reasons)
 
 
 @pytest.mark.long
@@ -124,16 +123,6 @@ def test_frequencies_give_the_verdict_of_repeated_rows(table):
     second = bm.cross_check(bm.select(table.loc[table.index.repeat(counts)], KS), progress=False)
     assert first.verdict == second.verdict
     np.testing.assert_allclose(first.table["posterior"], second.table["posterior"], atol=0.1)
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_overdispersed_counts(seed):
-    rng = np.random.default_rng(seed)
-    rates = np.array([[0.1, 0.2, 1, 0.5], [1.5, 1, 0.1, 2.5]])[np.arange(800) % 2]
-    types = dict.fromkeys(range(4), "poisson")
-    assert overdispersed(bm.select(rng.poisson(rates), KS, types=types), 2) == (2, [])
-    counts = np.column_stack([rng.negative_binomial(3, 0.2, 800), rng.poisson(3, (800, 3))])
-    assert overdispersed(bm.select(counts, KS, types=types), 2) == (1, [0])
 
 
 def test_the_penguins_are_three_with_confidence_unless_a_check_fails():
