@@ -14,6 +14,7 @@ from bayesmix.diagnostics.goodness import (
     goodness,
     skipped_question,
 )
+from bayesmix.diagnostics.under_design import replicated_residuals
 from bayesmix.families.arrays import Rows
 from bayesmix.fitting.bootstrap import bootstrap, p_value, refitted
 from bayesmix.fitting.display import Block, Displayed
@@ -46,10 +47,14 @@ class Residuals(Displayed):
         """
         return self._overall.copy()
 
-    def paragraphs(self) -> list[Block]:
+    @property
+    def summary(self) -> str:
+        """How many pairs are flagged, in words."""
         flagged = (self._pairs["adjusted_p_value"] <= 0.05).sum()
-        opening = f"{flagged} of {len(self._pairs)} pairs of columns stay associated within clusters, at 5% overall."
-        return [opening, self._pairs.head(10), self._overall, list(self.notes)]
+        return f"{flagged} of {len(self._pairs)} pairs of columns stay associated within clusters, at 5% overall."
+
+    def paragraphs(self) -> list[Block]:
+        return [self.summary, self._pairs.head(10), self._overall, list(self.notes)]
 
 
 def _why_no_overall_test(fit: Fit, levels: np.ndarray) -> list[str]:
@@ -83,12 +88,13 @@ def residuals(
 
     A residual is a chi-squared over its degrees of freedom: for two categorical columns, Pearson's for their
     two-way table. Its distribution is not chi-squared, so each replicate is drawn from the fit and refitted.
+    Under a survey design, each changes the weights of the sampling units instead.
 
     Returns:
         A result with the pairs in `table`, the tests of a table of categories in `overall`, and `notes`.
 
     Raises:
-        DataError: Under survey weights, and if there are too many columns to check each pair.
+        DataError: If there are too many columns to check each pair.
 
     Examples:
         >>> import numpy as np
@@ -103,6 +109,8 @@ def residuals(
     tabular = all(column.levels for column in columns) and not fit.schema.covariates
     levels = np.array([len(column.levels) for column in columns])
     notes = _why_no_overall_test(fit, levels) if tabular else []
+    if is_complex := fit.rows().design.is_complex:
+        notes = ["The p-values allow for the survey design, under which there is no overall test."]
     tabular = tabular and not notes
 
     def measure(density: Density, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -113,7 +121,10 @@ def residuals(
     def of_replicate(rows: Rows, seed: int) -> Task[np.ndarray]:
         return measure((yield from refitted(fit, rows)), *rows)
 
-    replicated = bootstrap(fit, of_replicate, replicates, seed, progress)
+    if is_complex:
+        replicated = replicated_residuals(fit, replicates, seed)
+    else:
+        replicated = bootstrap(fit, of_replicate, replicates, seed, progress)
     observed = measure(fit.density, *fit.rows().distinct)
     p_values, count = p_value(observed, replicated), len(pairs.first)
     # Westfall and Young's correction: each pair against the largest standardised residual of a replicate.
