@@ -23,6 +23,7 @@ __version__: str
 from .calibration import calibrate as calibrate
 from .choosing_k.blrt import blrt as blrt
 from .choosing_k.compare import compare as compare
+from .choosing_k.vlmr import vlmr as vlmr
 from .diagnostics.quality import classification as classification
 from .diagnostics.quality import separation as separation
 from .diagnostics.residuals import residuals as residuals
@@ -32,7 +33,9 @@ from .fitting.partitions import coclustering as coclustering
 from .fitting.partitions import membership as membership
 from .fitting.partitions import partition as partition
 from .fitting.storage.loading import load as load
+from .groups.invariance import invariance as invariance
 from .io.reading import read_table as read_table
 from .model.structure import Structure as Structure
 from .stepwise.three_step import three_step as three_step
+from .uncertainty.information import covariance as covariance
 from .uncertainty.information import standard_errors as standard_errors

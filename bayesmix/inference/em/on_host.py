@@ -1,5 +1,7 @@
 """EM for one start in NumPy: the way for a model that is fitted once, and would not repay its compilation."""
 
+from collections.abc import Callable
+
 import jax
 import numpy as np
 
@@ -50,30 +52,36 @@ def estimates_in(mixture: Mixture, prior: Prior | None, rows: Rows, responsibili
     return theta
 
 
-def ascend_on_host(mixture: Mixture, prior: Prior | None, rows: Rows, theta: Theta, tol: float) -> Optimum:
-    """The optimum that EM with momentum reaches from `theta`, as one start."""
-    values, weights = rows
-    k, by_gaps = Density(mixture, theta).k, np.argsort(np.isnan(values).sum(0), kind="stable")
-    active, pieces = np.ones(k, bool), [by_gaps[piece] for piece in Density(mixture, theta).slices(len(weights))]
-    prepared = [[_Prepared(family, values[:, piece]) for family in mixture.families] for piece in pieces]
+class HostRows:
+    """Rows that are ready for many E-steps, in pieces that have alike gaps."""
 
-    def e_step(theta: Theta) -> tuple[Statistics, float]:
-        statistics: Array = np.zeros((k, mixture.width))
-        objective = -mixture.log_normaliser(theta, values, active) * weights
-        total = float(objective.sum())
-        for piece, families in zip(pieces, prepared, strict=True):
-            steps = [own.e_step(theta[own.family.name], k) for own in families]
-            sums, fitted = mixture.e_step(theta, active, values[:, piece], weights[piece], steps)
+    def __init__(self, mixture: Mixture, rows: Rows, k: int) -> None:
+        self.mixture, (self.values, self.weights), self.active = mixture, rows, np.ones(k, bool)
+        by_gaps = np.argsort(np.isnan(self.values).sum(0), kind="stable")
+        pieces = [by_gaps[piece] for piece in Density(mixture, {}).slices(len(by_gaps))]
+        self.pieces = [(self.values[:, piece], self.weights[piece]) for piece in pieces]
+        self.prepared = [[_Prepared(family, values) for family in mixture.families] for values, _ in self.pieces]
+
+    def e_step(self, theta: Theta) -> tuple[Statistics, float]:
+        """The statistics, and the log-likelihood less its constant."""
+        mixture, active = self.mixture, self.active
+        statistics: Array = np.zeros((len(active), mixture.width))
+        total = -float((mixture.log_normaliser(theta, self.values, active) * self.weights).sum())
+        for piece, families in zip(self.pieces, self.prepared, strict=True):
+            steps = [own.e_step(theta[own.family.name], len(active)) for own in families]
+            sums, fitted = mixture.e_step(theta, active, *piece, steps)
             statistics, total = statistics + sums, total + float(fitted)
-        if prior:
-            with jax.enable_x64(True):
-                total += float(mixture.log_prior(theta, prior, active))
         return statistics, total
 
+
+def with_momentum[P](
+    e_step: Callable[[P], tuple[Statistics, float]], m_step: Callable[[Statistics, P], P], theta: P, tol: float
+) -> tuple[P, Statistics, float, bool]:
+    """Where EM goes from `theta`: the parameters, their statistics and objective, and whether it converged."""
     statistics, objective = e_step(theta)
     earlier, age, converged = statistics, 0, False
     for _ in range(_MOST_PASSES):
-        trial = mixture.m_step(extrapolate(statistics, earlier, np.array(age)), theta, prior, active, rows)
+        trial = m_step(extrapolate(statistics, earlier, np.array(age)), theta)
         reached, value = e_step(trial)
         gain = value - objective
         if gain >= 0 or age == 0:
@@ -81,5 +89,21 @@ def ascend_on_host(mixture: Mixture, prior: Prior | None, rows: Rows, theta: The
         if converged := age == 0 and not gain >= max(tol, 1e-13 * abs(objective)):
             break
         age = age + 1 if gain >= tol * (age + 1) else 0
+    return theta, statistics, objective, bool(converged)
+
+
+def ascend_on_host(mixture: Mixture, prior: Prior | None, rows: Rows, theta: Theta, tol: float) -> Optimum:
+    """The optimum that EM with momentum reaches from `theta`, as one start."""
+    prepared = HostRows(mixture, rows, Density(mixture, theta).k)
+
+    def e_step(theta: Theta) -> tuple[Statistics, float]:
+        statistics, total = prepared.e_step(theta)
+        with jax.enable_x64(True):
+            return statistics, total + (float(mixture.log_prior(theta, prior, prepared.active)) if prior else 0)
+
+    def m_step(statistics: Statistics, previous: Theta) -> Theta:
+        return mixture.m_step(statistics, previous, prior, prepared.active, rows)
+
+    theta, statistics, objective, converged = with_momentum(e_step, m_step, theta, tol)
     order = np.argsort(-statistics[:, 0], kind="stable")
-    return Optimum(reorder(theta, order), np.asarray(statistics)[order], objective, bool(converged), 1, 1)
+    return Optimum(reorder(theta, order), np.asarray(statistics)[order], objective, converged, 1, 1)
