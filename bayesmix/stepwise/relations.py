@@ -33,37 +33,38 @@ class Findings:
     notes: list[str] = field(default_factory=list)
 
 
-def _index(**levels: Iterable[Any]) -> pd.Index:
+def labels(**levels: Iterable[Any]) -> pd.Index:
     labels = [pd.Index(list(level), dtype=object) for level in levels.values()]
     return pd.MultiIndex.from_product(labels, names=list(levels))
 
 
-def _contrasts(k: int) -> dict[str, np.ndarray]:
+def _contrasts(clusters: pd.Index) -> dict[str, np.ndarray]:
     """That all clusters are alike, and that each pair is."""
-    pairs = {f"{a + 1} v {b + 1}": np.eye(k)[[a]] - np.eye(k)[b] for a, b in combinations(range(k), 2)}
+    k = len(clusters)
+    pairs = {f"{clusters[a]} v {clusters[b]}": np.eye(k)[[a]] - np.eye(k)[b] for a, b in combinations(range(k), 2)}
     return {"all": np.eye(k)[1:] - np.eye(k)[0]} | pairs
 
 
 def _tests(name: Hashable, statistic: str, results: dict[str, tuple[float, int, float]]) -> pd.DataFrame:
-    table = pd.DataFrame(list(results.values()), _index(column=[name], clusters=results), [statistic, "df", "p_value"])
+    table = pd.DataFrame(list(results.values()), labels(column=[name], clusters=results), [statistic, "df", "p_value"])
     return table.reindex(columns=["wald", "score", "df", "p_value"])
 
 
-def _wald_tests(name: Hashable, by_cluster: Estimate) -> pd.DataFrame:
-    return _tests(name, "wald", {label: by_cluster.test(c) for label, c in _contrasts(len(by_cluster.value)).items()})
+def wald_tests(name: Hashable, by_cluster: Estimate, clusters: pd.Index) -> pd.DataFrame:
+    return _tests(name, "wald", {label: by_cluster.test(c) for label, c in _contrasts(clusters).items()})
 
 
-def _score_tests(name: Hashable, design: "_Design", span: np.ndarray, sparse: np.ndarray) -> pd.DataFrame:
+def _score_tests(name: Hashable, design: "Design", span: np.ndarray, sparse: np.ndarray) -> pd.DataFrame:
     tests, k = design.score_tests, design.step.fit.k
     terms, results = np.eye(len(tests.regression.features))[span], {}
-    for label, contrast in _contrasts(k).items():
+    for label, contrast in _contrasts(design.step.fit.clusters).items():
         of_classes = contrast @ np.eye(k, len(tests.errors))
         results[label] = tests.test(np.kron(of_classes[:, 1:], terms), sparse)
     return _tests(name, "score", results)
 
 
 @dataclass(frozen=True)
-class _Design:
+class Design:
     """Some columns as the terms of a regression, on the rows that have them all."""
 
     step: Assignment
@@ -72,7 +73,7 @@ class _Design:
     regression: Regression  # by ML
 
     @classmethod
-    def of(cls, step: Assignment, readings: list[Reading]) -> "_Design":
+    def of(cls, step: Assignment, readings: list[Reading]) -> "Design":
         values = np.array([reading.values for reading in readings])
         if not (known := ~np.isnan(values).any(0)).any():
             raise DataError(f"No row has all of the covariates {listing(r.column.name for r in readings)}.")
@@ -84,8 +85,8 @@ class _Design:
 
     @property
     def score_tests(self) -> ScoreTests:
-        frequencies = self.step.fit.rows().frequencies[self.known]
-        return ScoreTests(self.regression, frequencies, self.step.errors, self.step.errors_covariance)
+        design = self.step.fit.rows().design.among(self.known)
+        return ScoreTests(self.regression, design, self.step.errors, self.step.errors_covariance)
 
     def _rows_alike(self, span: np.ndarray) -> np.ndarray:
         frequencies = self.step.fit.rows().frequencies[self.known]
@@ -111,7 +112,7 @@ class _Design:
 
 
 def relate_covariates(step: Assignment, readings: list[Reading], method: str, level: float) -> Findings:
-    design, columns = _Design.of(step, readings), [reading.column for reading in readings]
+    design, columns = Design.of(step, readings), [reading.column for reading in readings]
     terms, logit, notes = ["intercept", *(term for column in columns for term in column.terms)], design.logit, []
     require_independent(design.regression.features, terms)
     regression = replace(design.regression, method=method)
@@ -127,14 +128,14 @@ def relate_covariates(step: Assignment, readings: list[Reading], method: str, le
     infinite = logit.moved_by(regression.flat_directions(beta))[: step.fit.k - 1]
     shown = every.map(lambda beta: np.transpose(logit.contrasts({"coefficients": beta})))
     shown = shown.on_boundary(infinite.T, logit.limits({"coefficients": every.value}, infinite).T)
-    coefficients = shown.log_odds(_index(term=terms, cluster=step.fit.clusters[1:]), level)
+    coefficients = shown.log_odds(labels(term=terms, cluster=step.fit.clusters[1:]), level)
 
     tests = []
     for column, span in zip(columns, spans, strict=True):
         if (sparse := design.sparse(span)).any() or infinite[:, span].any():
             tests.append(_score_tests(column.name, design, span, sparse))
         else:
-            tests.append(_wald_tests(column.name, every.map(partial(np.take, indices=span, axis=1))))
+            tests.append(wald_tests(column.name, every.map(partial(np.take, indices=span, axis=1)), step.fit.clusters))
     return Findings({"coefficients": coefficients, "tests": pd.concat(tests)}, notes)
 
 
@@ -142,20 +143,21 @@ def _unsettled(reading: Reading, settled: bool) -> list[str]:
     return [] if settled else [f"The estimates for {reading.column.name!r} did not settle."]
 
 
-def _rows_by_cluster(step: Assignment, reading: Reading) -> np.ndarray:
+def rows_by_cluster(step: Assignment, reading: Reading) -> np.ndarray:
     """How many of the rows assigned to each cluster have an outcome, which must be some in each."""
     rows = step.marks[: step.fit.k] @ (step.fit.rows().frequencies * ~np.isnan(reading.values))
     if rows.min() < 2:
+        cluster = step.fit.clusters[rows.argmin()]
         raise DataError(
-            f"Under two rows of cluster {rows.argmin() + 1} have the outcome {reading.column.name!r}, so the clusters "
+            f"Under two rows of cluster {cluster} have the outcome {reading.column.name!r}, so the clusters "
             "cannot be compared on it."
         )
     return rows
 
 
 def relate_categorical_outcome(step: Assignment, reading: Reading, method: str, level: float) -> Findings:
-    column, clusters, design = reading.column, step.fit.clusters, _Design.of(step, [reading])
-    rows = _rows_by_cluster(step, reading)
+    column, clusters, design = reading.column, step.fit.clusters, Design.of(step, [reading])
+    rows = rows_by_cluster(step, reading)
     indicators = 1.0 * (reading.values[design.known] == np.arange(len(column.levels))[:, None])
     relation = step.relation(CategoricalOutcome, indicators, design.known, method)
     beta, settled = relation.solve(step.errors)
@@ -166,7 +168,7 @@ def relate_categorical_outcome(step: Assignment, reading: Reading, method: str, 
         step.marks[: len(clusters), design.known] @ indicators.T == 0
     )
     fixed = empty | (empty.sum(1, keepdims=True) == len(column.levels) - 1)
-    index = _index(column=[column.name], parameter=column.levels, cluster=clusters)
+    index = labels(column=[column.name], parameter=column.levels, cluster=clusters)
     outcomes = (
         found.map(np.transpose).on_boundary(fixed.T, found.value.T).table(index, ["probability"] * len(index), level)
     )
@@ -178,7 +180,7 @@ def relate_categorical_outcome(step: Assignment, reading: Reading, method: str, 
     with np.errstate(invalid="ignore"):
         limits = log_odds_ratios(np.where(empty, -np.inf, 0.0))
     ratios = found.map(lambda shares: log_odds_ratios(np.log(np.where(empty, 1.0, shares))))
-    index = _index(column=[column.name], level=column.levels[1:], cluster=clusters[1:])
+    index = labels(column=[column.name], level=column.levels[1:], cluster=clusters[1:])
     odds_ratios = ratios.on_boundary(limits != 0, limits).log_odds(index, level)
 
     # That an outcome is alike in two clusters is that it does not predict which of them a row is in.
@@ -186,12 +188,12 @@ def relate_categorical_outcome(step: Assignment, reading: Reading, method: str, 
     if (sparse := design.sparse(span)).any() or empty.any():
         tests = _score_tests(column.name, design, span, sparse)
     else:
-        tests = _wald_tests(column.name, found.map(lambda shares: shares[:, 1:]))
+        tests = wald_tests(column.name, found.map(lambda shares: shares[:, 1:]), clusters)
     return Findings({"outcomes": outcomes, "odds_ratios": odds_ratios, "tests": tests}, _unsettled(reading, settled))
 
 
 def relate_numeric_outcome(step: Assignment, reading: Reading, method: str, level: float) -> Findings:
-    name, known, rows = reading.column.name, ~np.isnan(reading.values), _rows_by_cluster(step, reading)
+    name, known, rows = reading.column.name, ~np.isnan(reading.values), rows_by_cluster(step, reading)
     y = reading.values[known]
     relation = step.relation(NumericOutcome, ((y - y.mean()) / y.std()) ** np.array([[1], [2]]), known, method)
     beta, settled = relation.solve(step.errors)
@@ -203,11 +205,11 @@ def relate_numeric_outcome(step: Assignment, reading: Reading, method: str, leve
         return y.std() * np.array([mean, sd])
 
     moments = found.map(mean_and_sd)
-    index = _index(column=[name], parameter=["mean", "sd"], cluster=step.fit.clusters)
-    shown = Estimate(moments.value + np.array([[y.mean()], [0]]), moments.covariance)
+    index = labels(column=[name], parameter=["mean", "sd"], cluster=step.fit.clusters)
+    shown = replace(moments, value=moments.value + np.array([[y.mean()], [0]]))
 
     means, results = found.map(lambda beta: beta[:, 1:2]), {}
-    for label, contrast in _contrasts(step.fit.k).items():
+    for label, contrast in _contrasts(step.fit.clusters).items():
         fewest = rows[contrast.any(0)].min()
         results[label] = means.test(contrast, rows=fewest if fewest < _MANY_ROWS else None)
     tables = {

@@ -33,17 +33,24 @@ def rows_alike(terms: np.ndarray, weights: np.ndarray, frequencies: np.ndarray) 
 
 @dataclass(frozen=True)
 class ScoreTests:
-    """Of a regression by ML, whose rows have `frequencies` and whose `errors` have a covariance."""
+    """Of a regression by ML, whose rows have a `design` and whose `errors` have a covariance."""
 
     regression: Regression
-    frequencies: np.ndarray
+    design: SurveyDesign
     errors: np.ndarray
     errors_covariance: np.ndarray
+
+    def _effect_of_stages(self, terms: np.ndarray) -> float:
+        """On the variance of the score. A few rows cannot show that strata lower it."""
+        staged, singly = (
+            np.trace(own.variance_of_total([(slice(None), terms)])) for own in (self.design, self.design.singly)
+        )
+        return max(staged / (singly + 1e-300), 1.0)
 
     def test(self, hypothesis: np.ndarray, sparse: np.ndarray) -> tuple[float, int, float]:
         """The statistic, its degrees of freedom and its p-value, for `hypothesis @ beta.ravel() == 0`."""
         regression, nuisance = self.regression, null_space(hypothesis)
-        design, weights = regression.features, regression.weights
+        design, weights, frequencies = regression.features, regression.weights, self.design.frequencies
         beta = regression.solve(self.errors, nuisance)[0]
         probabilities = regression.probabilities(beta)
         joint = probabilities[:, None] * self.errors[..., None]  # (true, assigned, rows)
@@ -59,7 +66,7 @@ class ScoreTests:
             return efficient @ (weights @ regression.equations(beta, errors))
 
         def variance(rows: np.ndarray) -> np.ndarray:
-            return efficient @ sum_over_rows(covariances * rows * weights**2 / self.frequencies, design) @ efficient.T
+            return efficient @ sum_over_rows(covariances * rows * weights**2 / frequencies, design) @ efficient.T
 
         through_errors = jacobian(score, self.errors)
         smooth = variance(~sparse) + through_errors @ self.errors_covariance @ through_errors.T
@@ -67,16 +74,20 @@ class ScoreTests:
         if not (kept := spreads > 1e-9 * np.abs(information).max()).any():
             return np.nan, 0, np.nan
         whiten = (axes[:, kept] / np.sqrt(spreads[kept])).T
-        statistic, freedom = float(np.sum((whiten @ score(self.errors)) ** 2)), int(kept.sum())
+        effect = self._effect_of_stages(regression.equations(beta, self.errors) @ (whiten @ efficient).T)
+        statistic, freedom = float(np.sum((whiten @ score(self.errors)) ** 2) / effect), int(kept.sum())
         if not sparse.any():
             return statistic, freedom, float(chdtrc(freedom, statistic))
 
-        rows = np.repeat(np.flatnonzero(sparse), self.frequencies[sparse].astype(int))
-        terms = np.einsum("kan,pn->nakp", residuals[1:, :, rows], (design * weights / self.frequencies)[:, rows])
+        rows = np.repeat(np.flatnonzero(sparse), frequencies[sparse].astype(int))
+        terms = np.einsum("kan,pn->nakp", residuals[1:, :, rows], (design * weights / frequencies)[:, rows])
         terms = terms.reshape(len(rows), len(chances), -1) @ (whiten @ efficient).T
         observed, rest = statistic, whiten @ smooth @ whiten.T
         if np.linalg.eigvalsh(rest)[-1] < _LEAST_SHARE:  # the other rows would only break the ties at random
-            observed, rest = np.sum(terms[np.arange(len(rows)), regression.assigned[rows]].sum(0) ** 2), 0 * rest
+            observed, rest = (
+                np.sum(terms[np.arange(len(rows)), regression.assigned[rows]].sum(0) ** 2) / effect,
+                0 * rest,
+            )
         simulated = _simulate(terms, chances[:, rows].T, rest)
         return statistic, freedom, (1 + (simulated >= observed - 1e-6).sum()) / (1 + len(simulated))
 

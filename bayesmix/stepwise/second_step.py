@@ -34,7 +34,13 @@ class Assignment:
 
     @cached_property
     def marks(self) -> np.ndarray:
-        assigned = most_probable(self.responsibilities[: self.fit.k])
+        """Blind to any groups or covariates of the fit, through which an assignment could predict other columns."""
+        responsibilities = self.responsibilities[: self.fit.k]
+        if self.fit.schema.covariates:
+            values = self.fit.rows().values.copy()
+            values[len(self.fit.schema.columns) :] = np.nan
+            responsibilities = self.fit.density.responsibilities(values)
+        assigned = most_probable(responsibilities)
         return 1.0 * (assigned == np.array([*range(self.fit.k), NOISE])[: len(self.responsibilities), None])
 
     @cached_property
@@ -73,5 +79,5 @@ class Assignment:
         through_errors = jacobian(lambda moved: relation.weights @ relation.equations(beta, moved), self.errors)
         terms = self.influence @ through_errors.T
         terms[known] += relation.equations(beta, self.errors)
-        meat = self.fit.rows().design.variance_of_total([(slice(None), terms)])
-        return Estimate(beta, sandwich(inverse, meat if further is None else meat + further))
+        meat = (design := self.fit.rows().design).variance_of_total([(slice(None), terms)])
+        return Estimate(beta, sandwich(inverse, meat if further is None else meat + further), design.freedom)
