@@ -4,6 +4,7 @@ from .choice import cross_check as cross_check
 from .clusters import membership as membership
 from .clusters import profiles as profiles
 from .clusters import splits as splits
+from .lines import profile_lines as profile_lines
 from .posterior import coclustering as coclustering
 from .structure import dependence as dependence
 from .structure import projection as projection

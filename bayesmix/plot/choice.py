@@ -29,19 +29,21 @@ def _draw_criteria(axis: Axes, selection: Selection, names: Iterable[str] | None
     shown = dict.fromkeys(
         map(criterion_named, names or [selection.leading_criterion, "BIC", "AIC3", "ICL-BIC", "SABIC"])
     )
-    for index, name in enumerate(name for name in shown if name in choices):
-        axis.plot(
-            scores[name] - scores[name].min(), label=f"{name}: {choices[name]}", markersize=5, **series_style(index)
-        )
-    axis.set_yscale("symlog", linthresh=10, linscale=0.6)
-    axis.yaxis.set_major_formatter("{x:,.0f}")
-    axis.set(ylabel="Distance from the best K", ylim=(-1, None))
-    axis.legend(edgecolor="none", framealpha=0.85, fontsize=9)
+    drawn = scores[[name for name in shown if name in choices]]
+    if mixes_scales := len(drawn.columns) > 1 and bool({"NEC", "L"} & set(drawn)):
+        drawn = drawn - drawn.min()
+    for index, (name, values) in enumerate(drawn.items()):
+        style = series_style(index)
+        axis.plot(values, label=f"{name}: {choices[name]}", markersize=4, linewidth=1.2, **style)
+        axis.scatter(choices[name], values[choices[name]], 130, facecolors="none", edgecolors=style["color"])
+    axis.ticklabel_format(axis="y", style="plain", useOffset=False)
+    axis.set_ylabel("Distance from the best K" if mixes_scales else "Value")
+    axis.legend(loc="upper center", bbox_to_anchor=(0.5, -0.18), ncols=3, frameon=False, fontsize=9)
     _over_k(axis, "Criteria (lowest is chosen)")
 
 
 def criteria(selection: Selection, names: Iterable[str] | None = None) -> Figure:
-    """Each criterion's distance from its own minimum over K, with the penalty for tiny clusters.
+    """The criteria over K, with the penalty for tiny clusters, on a linear axis where an elbow shows.
 
     Returns:
         A Matplotlib figure.
@@ -54,7 +56,7 @@ def criteria(selection: Selection, names: Iterable[str] | None = None) -> Figure
         >>> selection = bm.select(bm.datasets.penguins(), range(1, 4))
         >>> figure = bm.plot.criteria(selection, ["BIC", "AIC3"])
     """
-    figure, (axis,) = panels(1, 1, (6.4, 3.8))
+    figure, (axis,) = panels(1, 1, (6.4, 4.4))
     _draw_criteria(axis, selection, names)
     return figure
 
@@ -73,7 +75,7 @@ def cross_check(check: "CrossCheck") -> Figure:
         >>> selection = bm.select(data, range(1, 5))
         >>> figure = bm.plot.cross_check(bm.cross_check(selection))
     """
-    figure, (left, middle, right) = panels(1, 3, (11, 3.7))
+    figure, (left, middle, right) = panels(1, 3, (11, 4.2))
     _draw_criteria(left, check.selection, None)
     table, is_resampled = check.table, bool(check.judged.lesson)
     priors = {

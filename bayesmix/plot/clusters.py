@@ -1,49 +1,27 @@
 """Figures of the clusters themselves."""
 
-from collections import defaultdict
 from itertools import pairwise
 from math import ceil
 
 import numpy as np
-import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from bayesmix.families.arrays import TINY
+from bayesmix.fitting import naming
 from bayesmix.fitting.estimation import with_rows
 from bayesmix.fitting.result import Fit
 from bayesmix.fitting.selection import Selection
 from bayesmix.model.density import NOISE, most_probable
+from bayesmix.plot.contrasts import Contrast, contrasts
 from bayesmix.plot.style import BLUE, GREY, ORANGE, panels, plain, shaded_table
 
 
-def _contrasts(fit: Fit) -> pd.DataFrame:
-    """The rows of the profile plot: labels, figures, and each cluster's distance from the whole in its sd."""
-    profile, proportions, entries = fit.profiles.to_numpy(), fit.evidence.proportions, fit.entries
-    of_column: dict[int, dict[str, np.ndarray]] = defaultdict(dict)
-    for entry, row in zip(entries, profile, strict=True):
-        of_column[entry.column][entry.quantity.name] = row
-    rows = []
-    for entry, row in zip(entries, profile, strict=True):
-        is_first_of_two = entry.level == 0 and len(fit.schema.columns[entry.column].levels) == 2
-        if not entry.quantity.variance or is_first_of_two:
-            continue
-        (name, detail), is_share = fit.schema.label(entry), entry.quantity.scale == "probability"
-        within = entry.quantity.variance(row, of_column[entry.column])
-        shares = np.where(known := ~np.isnan(row), proportions, 0) / (proportions @ known + TINY)
-        offset = np.nan_to_num(row - shares @ np.nan_to_num(row))
-        spread, size = np.sqrt(shares @ (np.nan_to_num(within) + offset**2)), np.abs(np.nan_to_num(row)).max()
-        digits = int(np.clip(2 - np.floor(np.log10(spread + 1e-300) + 0.3), 0, 20))
-        form = ".0%" if is_share else f",.{digits}f" if digits < 6 and size < 1e7 else ".3g"
-        label = f"{plain(name, 34)}: {plain(entry.caption or detail, 22)}"
-        rows.append(
-            (
-                label,
-                ["" if np.isnan(value) else f"{value:{form}}" for value in row],
-                offset / (spread + TINY * size + 1e-300),
-            )
-        )
-    return pd.DataFrame(rows, columns=["label", "texts", "distances"])
+def _texts(contrast: Contrast) -> list[str]:
+    digits = int(np.clip(2 - np.floor(np.log10(contrast.spread) + 0.3), 0, 20))
+    form = f",.{digits}f" if digits < 6 and np.abs(np.nan_to_num(contrast.estimates)).max() < 1e7 else ".3g"
+    form = ".0%" if contrast.entry.quantity.scale == "probability" else form
+    return ["" if np.isnan(value) else f"{value:{form}}" for value in contrast.estimates]
 
 
 def profiles(fit: Fit, most: int = 100) -> Figure:
@@ -59,14 +37,16 @@ def profiles(fit: Fit, most: int = 100) -> Figure:
         >>> fit = bm.fit(bm.datasets.penguins(), 2)
         >>> figure = bm.plot.profiles(fit)
     """
-    rows = _contrasts(fit)
-    strength = rows["distances"].map(lambda distances: fit.evidence.proportions @ distances**2)
-    shown = rows.loc[strength.nlargest(most).index.sort_values()]
-    width = 0.07 * shown["label"].str.len().max() + 0.62 * fit.k + 0.5
+    rows = contrasts(fit)
+    shown = sorted(sorted(rows, key=lambda row: -row.strength)[:most], key=lambda row: row.place)
+    labels = [f"{plain(row.title, 44)}: {plain(row.detail, 22)}" for row in shown]
+    names = [f"{plain(cluster, 11, 2)}\n{share:.0%}" for cluster, share in fit.proportions.items()]
+    width = 0.07 * max(map(len, labels)) + (0.95 if fit.clusters.dtype.kind != "i" else 0.62) * fit.k + 0.5
     figure, (axis,) = panels(1, 1, (max(width, 5.0), 1.5 + 0.22 * len(shown)))
-    mesh = shaded_table(axis, np.stack(shown["distances"]), np.array(shown["texts"].tolist()), "PuOr_r", (-2.5, 2.5))
-    axis.set_xticks(range(fit.k), [f"{cluster}\n{share:.0%}" for cluster, share in fit.proportions.items()], fontsize=9)
-    axis.set_yticks(range(len(shown)), shown["label"], fontsize=8.5)
+    distances = np.nan_to_num([row.standardised(row.estimates) for row in shown])
+    mesh = shaded_table(axis, distances, np.array([*map(_texts, shown)]), "PuOr_r", (-2.5, 2.5))
+    axis.set_xticks(range(fit.k), names, fontsize=9)
+    axis.set_yticks(range(len(shown)), labels, fontsize=8.5)
     noise = f" ({fit.noise_share:.1%} are noise)" if fit.structure.noise else ""
     axis.set_title(f"Cluster, and its share of the rows{noise}", fontsize=9)
     bar = figure.colorbar(
@@ -98,9 +78,10 @@ def membership(fit: Fit, *, data: object = None) -> Figure:
     columns = min(fit.k, 4 if fit.k > 6 else 3)
     rows = ceil(fit.k / columns)
     figure, axes = panels(rows, columns, (max(2.2 * columns, 4), 0.6 + 1.6 * rows), sharex=True, sharey=True)
-    for cluster, axis in enumerate(axes):
+    for axis in axes[fit.k :]:
+        axis.set_visible(False)
+    for cluster, (name, axis) in enumerate(zip(fit.clusters, axes, strict=False)):
         own = assigned == cluster
-        axis.set_visible(cluster < fit.k)
         axis.hist(
             certainty[own].clip(max=1),
             20,
@@ -109,7 +90,7 @@ def membership(fit: Fit, *, data: object = None) -> Figure:
             color=BLUE,
         )
         mean = f"mean {np.average(certainty[own], weights=weights[own]):.2f}" if own.any() else "no rows"
-        axis.set_title(f"Cluster {cluster + 1}: {mean}", loc="left", fontsize=9)
+        axis.set_title(f"{plain(naming.title(name), 18)}: {mean}", loc="left", fontsize=9)
         axis.yaxis.set_major_formatter(PercentFormatter(1))
     figure.supxlabel("Probability of the assigned cluster", fontsize=10)
     figure.supylabel("Share of its rows", fontsize=10)
@@ -151,12 +132,16 @@ def splits(selection: Selection) -> Figure:
             zorder=2,
         )
         for cluster, x in zip(fit.clusters, places[fit.k], strict=True):
+            if isinstance(cluster, str):
+                box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.85, "pad": 1}
+                axis.text(x, level + 0.28, plain(cluster, 12, 2), ha="center", va="top", fontsize=7.5, bbox=box)
+                continue
             axis.text(
                 x, level, cluster, ha="center", va="center_baseline", fontsize=8.5, color="black" if chosen else "white"
             )
     labels = [f"K = {k}" for k in selection]
     if len(fits) > 1:
-        labels[list(selection).index(selection.stated.k)] += f"\n({selection.criterion})"
+        labels[list(selection).index(selection.stated.k)] += "\n(chosen)"
     axis.set_yticks(range(len(fits)), labels, fontsize=9)
     axis.set(xticks=[], ylim=(len(fits) - 0.5, -0.5))
     axis.spines[:].set_visible(False)

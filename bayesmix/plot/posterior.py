@@ -8,7 +8,7 @@ from matplotlib.ticker import PercentFormatter
 
 from bayesmix.fitting import partitions
 from bayesmix.fitting.stored_draws import StoredDraws
-from bayesmix.plot.style import GREY, panels
+from bayesmix.plot.style import GREY, panels, plain
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -38,7 +38,7 @@ def coclustering(posterior: "xr.DataTree", data: object = None) -> Figure:
         axis.axhline(edge, color=GREY, linewidth=0.5)
         axis.axvline(edge, color=GREY, linewidth=0.5)
     names, middles = (
-        np.array([*map(str, stored.fit.clusters), "noise"])[sizes > 0],
+        np.array([*(plain(name, 12, 2) for name in stored.fit.clusters), "noise"])[sizes > 0],
         (sizes.cumsum() - sizes / 2)[sizes > 0],
     )
     axis.set_xticks(middles, names)

@@ -4,6 +4,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from bayesmix.families.arrays import TINY
+from bayesmix.fitting import naming
 from bayesmix.fitting.description import between_clusters, links
 from bayesmix.fitting.estimation import with_rows
 from bayesmix.fitting.result import Fit
@@ -75,14 +76,14 @@ def projection(fit: Fit, *, data: object = None) -> Figure:
     areas = 16 * np.sqrt(weights / np.median(weights)).clip(0.3, 12) * min(1, (500 / len(weights)) ** 0.4)
     for cluster, share in enumerate(fit.evidence.proportions):
         own = assigned == cluster
-        label = f"Cluster {cluster + 1} ({share:.0%})"
+        label = f"{plain(naming.title(fit.clusters[cluster]), 22, 2)} ({share:.0%})"
         axis.scatter(across[own], up[own], s=areas[own], alpha=0.7, linewidths=0, label=label, **series_style(cluster))
     if (is_noise := assigned == NOISE).any():
         axis.scatter(across[is_noise], up[is_noise], s=16, color=GREY, marker="x", linewidths=0.8, label="Outliers")
     for coordinate, side in zip((across, up), (axis.xaxis, axis.yaxis), strict=True):
         closeness = np.abs(scores @ coordinate) / (np.linalg.norm(scores, axis=1) + TINY)
         nearest = list(dict.fromkeys(owners[score] for score in np.argsort(-closeness)))[:2]
-        names = " and ".join(plain(fit.schema.columns[position].name, 24) for position in nearest)
+        names = " and ".join(plain(fit.schema.titles[fit.schema.columns[position].name], 30) for position in nearest)
         side.set_label_text(f"Mostly {names}" if coordinate.any() else "", fontsize=9)
     figure.legend(loc="outside right upper", frameon=False, fontsize=9)
     return figure
@@ -110,9 +111,11 @@ def dependence(fit: Fit, most: int = 25, *, data: object = None) -> Figure:
         [link.correlations if link.is_numeric else abs(link.correlations) for link in shown], (-1, fit.k)
     )
     for cluster, own in enumerate(correlations.T):
-        axis.scatter(own, range(len(shown)), s=28, alpha=0.85, label=f"Cluster {cluster + 1}", **series_style(cluster))
+        label = plain(naming.title(fit.clusters[cluster]), 22, 2)
+        axis.scatter(own, range(len(shown)), s=28, alpha=0.85, label=label, **series_style(cluster))
+    titles = {name: plain(title, 26) for name, title in fit.schema.titles.items()}
     axis.set_yticks(
-        range(len(shown)), [f"{plain(link.first, 26)} and {plain(link.second, 26)}" for link in shown], fontsize=8.5
+        range(len(shown)), [f"{titles[link.first]} and {titles[link.second]}" for link in shown], fontsize=8.5
     )
     axis.axvline(0, color=GREY, linewidth=0.8)
     axis.grid(axis="y", alpha=0.3)
