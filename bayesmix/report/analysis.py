@@ -1,31 +1,62 @@
 """A selection with the further results that belong to it, and the names of their files."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from bayesmix.errors import DataError
+from bayesmix.errors import DataError, listing
 from bayesmix.fitting.origin import Origin
 from bayesmix.fitting.selection import Selection
+from bayesmix.table.frames import as_list
 
 if TYPE_CHECKING:
     from bayesmix.calibration import Calibration
     from bayesmix.choosing_k.blrt import RatioTests
     from bayesmix.choosing_k.cross_check import CrossCheck
+    from bayesmix.choosing_k.vlmr import VuongTests
     from bayesmix.diagnostics.residuals import Residuals
+    from bayesmix.groups.invariance import Invariance
     from bayesmix.stepwise.three_step import ThreeStep
 
 
 FURTHER = {
-    **{f"{field}.csv": (field, "table") for field in ("cross_check", "blrt", "calibrate", "residuals")},
+    **{
+        f"{field}.csv": (field, "table")
+        for field in ("cross_check", "blrt", "vlmr", "calibrate", "residuals", "invariance")
+    },
     **{f"{field}.csv": (field, "") for field in ("standard_errors", "compare")},
-    **{f"three_step_{name}.csv": ("three_step", name) for name in ("coefficients", "outcomes", "odds_ratios", "tests")},
+    "invariance_columns.csv": ("invariance", "columns"),
+    **{
+        f"three_step_{name}.csv": ("three_step", name)
+        for name in ("coefficients", "outcomes", "odds_ratios", "adjustments", "tests")
+    },
 }
 
-FILES = ("report.html", "model.json", "criteria.csv", "profiles.csv", "clusters.csv", *FURTHER)
+FIGURES = (
+    "projection",
+    "dependence",
+    "criteria",
+    "splits",
+    "cross_check",
+    "calibration",
+    "profile_lines",
+    "profiles",
+    "membership",
+)
+FORMATS = ("svg", "pdf", "png")
+OPTIONAL = (*FURTHER, *(f"figure_{name}.{form}" for name in FIGURES for form in FORMATS))
+
+FILES = ("report.html", "tables.xlsx", "model.json", "criteria.csv", "profiles.csv", "clusters.csv", *OPTIONAL)
 """Every file that `write` may write or remove."""
+
+
+def checked_formats(figures: Iterable[str] | str) -> list[str]:
+    formats = [str(form).casefold().strip(" .") for form in as_list(figures)]
+    if unknown := [form for form in formats if form not in FORMATS]:
+        raise DataError(f"Figures can be written as {listing(FORMATS)}, not as {listing(unknown)}.")
+    return formats
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,12 +76,17 @@ class Analysis:
     three_step: "ThreeStep | None" = None
     compare: pd.DataFrame | None = None
     notes: tuple[str, ...] = ()
+    vlmr: "VuongTests | None" = None
+    invariance: "Invariance | None" = None
 
     def __post_init__(self) -> None:
         best, fits = self.selection.best, self.selection.fits
 
         def of_best(origin: Origin | None) -> bool:
             return origin is not None and best.origin.matches(Origin(*origin))
+
+        def named_alike(origin: Origin | None) -> bool:
+            return origin is not None and of_best(origin) and Origin(*origin).names == best.names
 
         def of_best_or_stated(origin: Origin) -> bool:
             return of_best(origin) or self.selection.stated.origin.matches(Origin(*origin))
@@ -64,9 +100,11 @@ class Analysis:
             "cross_check": ("CrossCheck", lambda check: of_selection(check.selection.origins)),
             "blrt": ("RatioTests", lambda result: of_selection(result.origins)),
             "calibrate": ("Calibration", lambda result: of_selection(result.origins)),
-            "standard_errors": ("DataFrame", lambda table: of_best(table.attrs.get("origin"))),
+            "standard_errors": ("DataFrame", lambda table: named_alike(table.attrs.get("origin"))),
             "residuals": ("Residuals", lambda result: of_best(result.origin)),
-            "three_step": ("ThreeStep", lambda result: of_best(result.origin)),
+            "three_step": ("ThreeStep", lambda result: named_alike(result.origin)),
+            "vlmr": ("VuongTests", lambda result: of_selection(result.origins)),
+            "invariance": ("Invariance", lambda result: named_alike(result.origin)),
             "compare": ("DataFrame", lambda table: any(map(of_best_or_stated, table.attrs.get("origins", ())))),
         }
         for name, (kind, belongs) in tests.items():
@@ -77,7 +115,8 @@ class Analysis:
             if not belongs(result):
                 raise DataError(
                     f"`{name}` was computed from another fit than the report's, which is `selection.best` with "
-                    f"K = {best.k}. Compute it from this selection, or select the K and the model that it describes."
+                    f"K = {best.k}. Compute it from this selection, after any naming of its clusters, or select the K "
+                    "and the model that it describes."
                 )
 
     def further_tables(self) -> dict[str, pd.DataFrame]:

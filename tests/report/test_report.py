@@ -37,7 +37,7 @@ def test_the_page_in_a_browser(folder, width):
         page.goto((folder / "report.html").as_uri())
         assert page.evaluate("[window.ran, document.scripts.length]") == [None, 0]
         assert all(label in page.text_content("main") for label in HOSTILE)
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 5
+        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 6
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         assert [url for url in requests if not url.startswith("data:")] == [page.url]
         browser.close()
@@ -69,7 +69,7 @@ def test_figures_stay_legible_with_many_long_labels(make):
 
 def test_figures_show_the_results(selection, check):
     line = bm.plot.criteria(selection, ["AIC3"]).axes[0].lines[0]
-    np.testing.assert_allclose(line.get_ydata(), selection.scores["AIC3"] - selection.scores["AIC3"].min())
+    np.testing.assert_allclose(line.get_ydata(), selection.scores["AIC3"])
     assert len(bm.plot.splits(selection).axes[0].texts) == 1 + 2 + 3 + 4
     assert f"{bm.classification(selection[3]).loc[2, 2]:.2f}" in bm.plot.membership(selection[3]).axes[1].get_title(
         "left"
