@@ -113,13 +113,27 @@ def effects(given: list[str] | None, columns: Collection[str]) -> list[tuple[str
     return pairs
 
 
+def items(text: str) -> list[str]:
+    """What commas part. An item that has one stands in double quotes."""
+    return next(csv.reader([text], skipinitialspace=True), [])
+
+
+def subpopulation(given: list[str] | None, columns: Collection[str]) -> dict[Any, list[str]] | str | None:
+    """A column that is true for its rows, or levels by column."""
+    if given and len(given) == 1 and (given[0] in columns or "=" not in given[0]):
+        return given[0]
+    if None in (levels := values_by_column(given, columns)):
+        raise DataError("Each of several --subpopulation options takes COLUMN=LEVELS, such as sex=female.")
+    return levels or None
+
+
 def values_by_column(given: Iterable[str] | None, columns: Collection[str]) -> dict[Any, list[str]]:
     """From "age=999" or "q1:q5=low,high". Values that name no column, as in "-99,-98", are under None."""
     values: dict[Any, list[str]] = {}
     for text in given or ():
         listed, _, written = text.rpartition("=")
         for name in [*names([listed], columns)] if listed else [None]:
-            values.setdefault(name, []).extend(next(csv.reader([written], skipinitialspace=True), []))
+            values.setdefault(name, []).extend(items(written))
     return values
 
 

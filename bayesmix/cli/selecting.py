@@ -13,6 +13,8 @@ from bayesmix.errors import listing
 
 _columns = partial(given.option, "The columns", metavar="COLUMNS")
 _structure = partial(given.option, "The structure", metavar="COLUMNS")
+_survey = partial(given.option, "The survey design", metavar="COLUMN")
+_report = partial(given.option, "The report")
 _search = partial(given.option, "The search")
 _further = partial(given.option, "Further analyses")
 
@@ -28,6 +30,7 @@ def select(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The folder for the results. By default NAME-clusters.")
     ] = None,
+    choose: Annotated[int | None, typer.Option(metavar="K", help="Your own choice among them.")] = None,
     criterion: Annotated[
         str,
         typer.Option(
@@ -50,7 +53,13 @@ def select(
         _columns("The order of levels: q1:q5=low,mid,high. It also keeps NA.", metavar="COLUMN=LEVELS"),
     ] = None,
     frequencies: Annotated[str | None, _columns("How many times each row counts.", metavar="COLUMN")] = None,
-    weights: Annotated[str | None, _columns("Survey weights.", metavar="COLUMN")] = None,
+    weights: Annotated[str | None, _survey("Survey weights.")] = None,
+    strata: Annotated[str | None, _survey("The strata.")] = None,
+    psu: Annotated[str | None, _survey("The primary sampling units.")] = None,
+    subpopulation: Annotated[
+        list[str] | None,
+        _survey("The rows to fit: a column that is true for them, or sex=female.", metavar="COLUMN[=LEVELS]"),
+    ] = None,
     variance: Annotated[str, _structure("Across the clusters.", metavar="varying|equal")] = "varying",
     correlated: Annotated[
         list[str] | None, _structure("A group that depends on each other within clusters. Repeat it for each group.")
@@ -70,14 +79,22 @@ def select(
         str | None, _structure("Learn one at every K, also with a named criterion or one K.", metavar="learned")
     ] = None,
     covariates: Annotated[list[str] | None, _structure("Those that predict membership within the model.")] = None,
+    groups: Annotated[
+        str | None, _structure("Known groups, which are also tested for invariance.", metavar="COLUMN")
+    ] = None,
     prior: Annotated[bool, _search("Find the posterior mode under the default prior.", "--prior")] = False,
     starts: Annotated[int | None, _search("Random starts for each K. By default an adaptive search.")] = None,
     tol: Annotated[float, _search("EM stops when a step gains less than this.")] = 1e-6,
+    no_safeguards: Annotated[
+        bool,
+        _search("No floor under variances and no penalty for tiny clusters, as in other programs.", "--no-safeguards"),
+    ] = False,
     seed: Annotated[int, _search("Seeds everything random.")] = 0,
     posterior: Annotated[
         bool, _further("Cross-check K against the posterior and the assumptions.", "--posterior")
     ] = False,
     blrt: Annotated[bool, _further("Bootstrap likelihood-ratio tests.", "--blrt")] = False,
+    vlmr: Annotated[bool, _further("Vuong-Lo-Mendell-Rubin tests, as in Mplus.", "--vlmr")] = False,
     calibrate: Annotated[bool, _further("Simulate how often each criterion is right here.", "--calibrate")] = False,
     standard_errors: Annotated[bool, _further("Standard errors and intervals.", "--standard-errors")] = False,
     residuals: Annotated[bool, _further("Bivariate residuals.", "--residuals")] = False,
@@ -90,9 +107,22 @@ def select(
     outcomes: Annotated[
         list[str] | None, _further("Distal outcomes for a three-step analysis.", metavar="COLUMNS")
     ] = None,
+    adjust_for: Annotated[
+        list[str] | None, _further("Covariates for which to adjust the outcomes.", metavar="COLUMNS")
+    ] = None,
     correction: Annotated[
         str | None, _further("By default ML for predictors and BCH for outcomes.", metavar="bch|ml")
     ] = None,
+    journal: Annotated[
+        bool, _report("Add what a paper prints: VLMR, BLRT where it applies, errors, residuals and PDFs.", "--journal")
+    ] = False,
+    cluster_names: Annotated[
+        str | None, _report("The clusters' names, largest first: Low,High.", metavar="NAMES")
+    ] = None,
+    reference: Annotated[
+        str | None, _report("The cluster to put first, which odds are against.", metavar="CLUSTER")
+    ] = None,
+    figures: Annotated[str | None, _report("The figures' formats. By default svg.", metavar="svg,pdf,png")] = None,
     header: given.Header = None,
     names: given.Names = None,
     footer: given.Footer = None,
@@ -104,14 +134,18 @@ def select(
     """Choose the number of clusters in a file, and write a report, the tables and the model."""
     bm.keep_compiled_code()
     from bayesmix.progress import progress_bar
+    from bayesmix.report.analysis import checked_formats
     from bayesmix.table.frames import require
 
     ks, out = given.sizes(k), out or Path(f"{file.stem if file else 'penguins'}-clusters")
     _check_folder(out, file)
+    formats = checked_formats(given.items(figures or ("svg,pdf" if journal else "svg")))
+    if choose is not None and choose not in ks:
+        raise bm.DataError(f"--choose {choose} is not among the numbers of clusters in --k {k}.")
     layout = {"header": header, "names": names, "footer": footer, "sheet": sheet, "separator": separator}
     frame = given.read(file, **layout, decimal=decimal, encoding=encoding) if file else bm.datasets.penguins()
     listed = partial(given.names, columns=frame.columns)
-    external = [*listed(predictors), *listed(outcomes)]
+    external = [*listed(predictors), *listed(outcomes), *listed(adjust_for)]
     require(frame, [*listed(exclude), *external], "named in an option")
     if correction and not external:
         raise bm.DataError("--correction is for a three-step analysis. Name its --predictors or --outcomes.")
@@ -123,6 +157,11 @@ def select(
         "levels": given.values_by_column(levels, frame.columns),
         "frequencies": frequencies,
         "weights": weights,
+        "strata": strata,
+        "psu": psu,
+        "subpopulation": given.subpopulation(subpopulation, frame.columns),
+        "groups": groups,
+        "safeguards": not no_safeguards,
         "covariates": listed(covariates),
         "transforms": given.column_transforms(transforms, frame.columns),
         "noise": noise,
@@ -146,16 +185,24 @@ def select(
         }
         return bm.compare(rivals | ({"learned": selection.learned} if selection.learned else {}), criterion=named)
 
+    can_test = not prior and any(size + 1 in ks for size in ks)
     further: dict[str, tuple[bool, Callable[[], Any]]] = {
         "cross_check": (posterior, lambda: bm.cross_check(selection, seed=seed)),
-        "blrt": (blrt, lambda: bm.blrt(selection, seed=seed)),
+        "vlmr": (vlmr or (journal and can_test), lambda: bm.vlmr(selection)),
+        "blrt": (
+            blrt or (journal and can_test and not (weights or strata or psu)),
+            lambda: bm.blrt(selection, seed=seed),
+        ),
         "calibrate": (calibrate, lambda: bm.calibrate(selection, seed=seed)),
         "compare": (compare, structures),
-        "standard_errors": (standard_errors, lambda: bm.standard_errors(selection.best)),
-        "residuals": (residuals, lambda: bm.residuals(selection.best, seed=seed)),
+        "standard_errors": (standard_errors or (journal and not prior), lambda: bm.standard_errors(selection.best)),
+        "residuals": (residuals or journal, lambda: bm.residuals(selection.best, seed=seed)),
+        "invariance": (bool(groups and not covariates and not prior), lambda: bm.invariance(selection.best)),
         "three_step": (
             bool(external),
-            lambda: bm.three_step(selection.best, listed(predictors), listed(outcomes), method=correction),
+            lambda: bm.three_step(
+                selection.best, listed(predictors), listed(outcomes), adjust_for=listed(adjust_for), method=correction
+            ),
         ),
     }
     steps = {name: run for name, (wanted, run) in further.items() if wanted}
@@ -167,6 +214,9 @@ def select(
         bar_format="{desc}: {bar} {n}/{total} [{elapsed}]",
     ) as bar:
         selection = fitted(variance=variance, criterion=criterion, structure=structure, **dependence)
+        selection = selection if choose is None else selection.choose(choose)
+        selection = selection.named(given.items(cluster_names)) if cluster_names else selection
+        selection = selection if reference is None else selection.with_reference(reference)
         bar.write(f"{selection.schema}\n\n{selection}\n")
         results, refusals = {}, []
         for name, run in steps.items():
@@ -180,7 +230,9 @@ def select(
         bar.update()
         bar.set_description_str("Writing")
         bm.report.write(
-            bm.report.Analysis(selection, file.name if file else "the penguins", notes=tuple(refusals), **results), out
+            bm.report.Analysis(selection, file.name if file else "the penguins", notes=tuple(refusals), **results),
+            out,
+            figures=formats,
         )
     print(f"The report is {out / 'report.html'}, with the tables and the model beside it.")
     if refusals:

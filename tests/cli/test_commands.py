@@ -49,7 +49,8 @@ def test_every_keyword_of_select_is_an_option():
 
     from bayesmix.cli.selecting import select
 
-    assert signature(bm.select).parameters.keys() - signature(select).parameters.keys() == {"data", "progress"}
+    options = {name.removeprefix("no_") for name in signature(select).parameters}
+    assert signature(bm.select).parameters.keys() - options == {"data", "progress"}
 
 
 def test_select_and_predict(run, survey, selection, tmp_path):
@@ -64,6 +65,11 @@ def test_select_and_predict(run, survey, selection, tmp_path):
         "clusters.csv",
         "model.json",
         "report.html",
+        "tables.xlsx",
+        *(
+            f"figure_{name}.svg"
+            for name in ("projection", "criteria", "splits", "profile_lines", "profiles", "membership")
+        ),
     }
     np.testing.assert_allclose(pd.read_csv(folder / "criteria.csv")["BIC"], selection.table["BIC"])
     clusters = pd.read_csv(folder / "clusters.csv", dtype={"id": str})
@@ -78,7 +84,7 @@ def test_select_and_predict(run, survey, selection, tmp_path):
 def test_the_penguins_are_the_default(run, tmp_path):
     assert run("select")[0] == 0
     assert bm.load(tmp_path / "penguins-clusters" / "model.json").k == 3
-    assert "differ by 'sex'" in html.unescape((tmp_path / "penguins-clusters" / "report.html").read_text())
+    assert "differ by \u201csex\u201d" in html.unescape((tmp_path / "penguins-clusters" / "report.html").read_text())
     assert run("select", "--criterion", "BIC")[0] == 0
     assert bm.load(tmp_path / "penguins-clusters" / "model.json").k == 6
     assert run("select", "--k", "2", "--structure", "learned")[0] == 0
@@ -92,9 +98,8 @@ def test_further_analyses_reach_the_report(run, table, tmp_path):
     page = (tmp_path / "out" / "report.html").read_text()
     for heading in (
         "Posterior checks",
-        "Bootstrap",
         "Which criterion",
-        "Standard errors",
+        "Profiles",
         "Residuals",
         "Other structures",
         "Covariates and",
