@@ -1,8 +1,10 @@
 """Are intervals, tests and the choice of K right under a survey design, and between known groups?"""
 
+import sys
+
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
+from scipy.special import chdtrc, softmax
 
 import bayesmix as bm
 
@@ -89,17 +91,20 @@ def between_groups(seed):
     rng, group = np.random.default_rng([3, seed]), np.arange(1000) % 2
     data = rows_of(drawn(softmax(np.log(SHARES) + np.outer(group, [0, -0.5, 0.7]), 1), rng), rng).assign(group=group)
     result = bm.invariance(data, 3, groups="group")
-    shifted = bm.invariance(data.assign(x2=data["x2"] + 0.5 * group), 3, groups="group")
-    return {
+    found = {
         "rejected: invariance": result.table.loc["invariant", "p_value"] <= 0.05,
+        "rejected: invariance, unscaled": chdtrc(*result.table.loc["invariant", ["df", "statistic"]]) <= 0.05,
         "rejected: some column's invariance": bool(result.differing),
-        "a shift of half an sd is found in its column alone": shifted.differing == ["x2"],
     }
+    if seed % 4 == 0:
+        shifted = bm.invariance(data.assign(x2=data["x2"] + 0.5 * group), 3, groups="group")
+        found["a shift of half an sd is found in its column alone"] = shifted.differing == ["x2"]
+    return found
 
 
 if __name__ == "__main__":
     bm.keep_compiled_code()
     with bm.study.pool() as executor:
-        for trial in (between_groups, with_weights, under_design):
+        for trial in (globals()[name] for name in sys.argv[1:] or ["between_groups", "with_weights", "under_design"]):
             shares = pd.DataFrame(executor.map(trial, range(TABLES))).astype(float)
             print(f"\n{trial.__name__}, {TABLES} tables\n", (100 * shares.agg(["mean", "sem"]).T).round(1), flush=True)

@@ -15,12 +15,11 @@ from bayesmix.fitting.origin import Origin
 from bayesmix.fitting.result import Fit
 from bayesmix.fitting.sampling import with_bends_held
 from bayesmix.groups.models import Models
-from bayesmix.groups.ratios import by_column, effect_on_profiles, effect_on_proportions, ratio_test
+from bayesmix.groups.ratios import bartlett_factor, by_column, effect_on_profiles, effect_on_proportions, ratio_test
 from bayesmix.inference.em.search import SAME_OPTIMUM
 from bayesmix.uncertainty.wald import holm
 
 _CRITERIA = ("BIC", "SABIC", "AIC", "AIC3")
-_ROWS_PER_PARAMETER = 5  # in a group, below which the chi-squared distribution is a rough guide
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,7 +35,10 @@ class Invariance(Displayed):
 
     @property
     def table(self) -> pd.DataFrame:
-        """The free, the invariant and the pooled model, with their criteria. Each is tested against the one above."""
+        """The free, the invariant and the pooled model, with their criteria. Each is tested against the one above.
+
+        The p-value is that of the `statistic` over its `scaling`, which corrects for few rows and for a survey design.
+        """
         return self._table.copy()
 
     @property
@@ -75,17 +77,10 @@ class Invariance(Displayed):
     def notes(self) -> list[str]:
         """What to know before trusting the tests."""
         notes = [f"Group {group!r}: {note}" for group, fit in self.free.items() for note in fit.findings]
-        if small := [group for group, fit in self.free.items() if fit.n < _ROWS_PER_PARAMETER * fit.n_parameters]:
-            notes.append(
-                f"There are under {_ROWS_PER_PARAMETER} rows for each parameter in group {listing(small)}, so the "
-                "tests of the profiles tend to reject too often. Go by the criteria too."
-            )
         if self.pooled.log_likelihood > self.invariant.log_likelihood + SAME_OPTIMUM:
             notes.append(
                 "The pooled model fits better than the invariant one, which is not at its maximum. Use more starts."
             )
-        if self.invariant.rows().design.is_complex:
-            notes.append("The statistics are divided by the design effects of the parameters that they test.")
         return notes
 
     def paragraphs(self) -> list[Block]:
@@ -100,7 +95,7 @@ class Invariance(Displayed):
         ]
 
 
-def _compared(models: Models, of_profiles: float) -> pd.DataFrame:
+def _compared(models: Models, of_profiles: float, bartlett: float) -> pd.DataFrame:
     """Each model is charged for the one below it, and for what it adds at that addition's design effect."""
     pooled, design = models.pooled, models.invariant.rows().design
     repeated = (len(models.free) - 1) * pooled.mixture.stated_bends  # the groups share any transforms
@@ -116,7 +111,9 @@ def _compared(models: Models, of_profiles: float) -> pd.DataFrame:
     tests = {}
     for name, (log_likelihood, p, effect) in steps.items():
         below, smaller = [*evidence.items()][-1]
-        tests[below] = ratio_test(log_likelihood - smaller.log_likelihood, p - smaller.p, design, effect)
+        tests[below] = ratio_test(
+            log_likelihood - smaller.log_likelihood, p - smaller.p, design, effect * (bartlett if name == "free" else 1)
+        )
         charged = smaller.charged + (p - smaller.p) * effect
         evidence[name] = smaller._replace(log_likelihood=log_likelihood, p=p, design_effect=charged / p)
     rows = {
@@ -166,9 +163,9 @@ def invariance(data: object, k: int | None = None, *, groups: Hashable = None, *
             "Invariance is tested by maximum likelihood and without covariates. Fit without them or a prior."
         )
     models = Models.around(fit)
-    effect = effect_on_profiles(models)
-    tests = by_column(models, effect)
+    effect, bartlett = effect_on_profiles(models), bartlett_factor(models)
+    tests = by_column(models, effect * bartlett)
     columns = pd.DataFrame(tests.values(), pd.Index(tests, name="column", tupleize_cols=False))
     columns = columns.assign(adjusted_p_value=holm(columns["p_value"].to_numpy())).sort_values("p_value", kind="stable")
     free: dict[Hashable, Fit] = dict(zip(fit.schema.groups.levels, models.free, strict=True))
-    return Invariance(free, fit, models.pooled, _compared(models, effect), columns, given.origin)
+    return Invariance(free, fit, models.pooled, _compared(models, effect, bartlett), columns, given.origin)

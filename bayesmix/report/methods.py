@@ -130,12 +130,13 @@ def _inference(analysis: Analysis) -> Sentences:
         source = "the observed information"
     held = all_of(three_step.adjusted_for) if three_step and three_step.adjusted_for else ""
     wild = "a wild score bootstrap (Kline & Santos, 2012)"
-    corrected = ", corrected for the design (Rao & Scott, 1984)" if design.is_complex else ""
+    corrected = " and corrected for the design (Rao & Scott, 1984)" if design.is_complex else ""
     return {
         f"Standard errors came from {source}.": errors is not None,
         "Local dependence was tested by bivariate residuals (Oberski et al., 2013), with p-values from "
         f"{wild if design.is_complex else 'the parametric bootstrap'}.": analysis.residuals,
-        "Measurement invariance across the groups (Clogg & Goodman, 1984) was tested by likelihood ratios"
+        "Measurement invariance across the groups (Clogg & Goodman, 1984) was tested by likelihood ratios "
+        "with a bootstrap Bartlett adjustment (Rocke, 1989)"
         f"{corrected}, overall and for each indicator, with Holm's adjustment.": analysis.invariance,
         "Other variables were related to the clusters by a bias-adjusted three-step analysis (Bolck et al., 2004; "
         f"Vermunt, 2010), with {three_step and three_step.corrections}. Its standard errors include the uncertainty of "

@@ -57,7 +57,8 @@ def test_copies_within_a_unit_add_nothing(data):
     copied = data.loc[data.index.repeat(3)]
     once = bm.invariance(data, 2, groups="sex", psu=np.arange(800))
     three = bm.invariance(copied.reset_index(drop=True), 2, groups="sex", psu=copied.index.to_numpy())
-    np.testing.assert_allclose(three.table["statistic"], once.table["statistic"], rtol=1e-2)
+    np.testing.assert_allclose(three.table["scaling"], 3 * once.table["scaling"], rtol=0.2)
+    assert three.table.loc["pooled", "p_value"] == pytest.approx(once.table.loc["pooled", "p_value"], 0.05)
 
 
 def test_what_cannot_be_compared(data):
@@ -67,3 +68,8 @@ def test_what_cannot_be_compared(data):
         bm.invariance(data, 2, exclude=["sex"])
     with pytest.raises(bm.DataError, match="without covariates"):
         bm.invariance(data, 2, groups="sex", covariates=["yes"])
+
+
+def test_few_rows_in_a_group_scale_the_statistic_down(make):
+    table = make(n=240, separation="ill").assign(group=np.arange(240) % 2)
+    assert bm.invariance(table, 3, groups="group").table.loc["invariant", "scaling"] > 1.1
