@@ -42,7 +42,7 @@ class Evidence(NamedTuple):
 
     @property
     def is_plain(self) -> bool:
-        """Whether the parameters are the clusters' own and their proportions, as L and sBIC assume."""
+        """Whether the parameters are the clusters' own and their proportions, as MML and sBIC assume."""
         return self.p == self.k * (self.r + 1) - 1
 
 
@@ -79,12 +79,10 @@ def nec(e: Evidence) -> float:
     return e.entropy / gain if gain > 0 else np.inf
 
 
-def message_length(e: Evidence) -> float:
-    """Figueiredo and Jain (2002)."""
-    if not e.is_plain:
-        return np.nan
-    clusters = e.r / 2 * np.log(e.n * e.proportions / 12).sum()
-    return -e.log_likelihood + e.design_effect * (clusters + e.k / 2 * np.log(e.n / 12) + e.k * (e.r + 1) / 2)
+def message_length(e: Evidence, parameters: int) -> float:
+    """Figueiredo and Jain (2002) charge each cluster for its own parameters, and Fonseca's L for all the model's."""
+    clusters = parameters / 2 * np.log(e.n * e.proportions / 12).sum()
+    return -e.log_likelihood + e.design_effect * (clusters + e.k / 2 * np.log(e.n / 12) + e.k * (parameters + 1) / 2)
 
 
 def singular_bic(e: Evidence) -> float:
@@ -119,10 +117,11 @@ CRITERIA: dict[str, Callable[[Evidence], float]] = {
     "CLC": clc,
     "ICL-BIC": lambda e: bic(e) + 2 * e.entropy,
     "NEC": nec,
-    "L": message_length,
+    "L": lambda e: message_length(e, e.p),
     "AWE": lambda e: clc(e) + 2 * e.charged * (3 / 2 + np.log(e.n)),
     "SABIC": lambda e: e.deviance + e.charged * np.log((e.n + 2) / 24),
     "sBIC": singular_bic,
+    "MML": lambda e: message_length(e, e.r) if e.is_plain else np.nan,
 }
 
 

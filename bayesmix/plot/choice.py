@@ -30,7 +30,7 @@ def _draw_criteria(axis: Axes, selection: Selection, names: Iterable[str] | None
         map(criterion_named, names or [selection.leading_criterion, "BIC", "AIC3", "ICL-BIC", "SABIC"])
     )
     drawn = scores[[name for name in shown if name in choices]]
-    if mixes_scales := len(drawn.columns) > 1 and bool({"NEC", "L"} & set(drawn)):
+    if mixes_scales := len(drawn.columns) > 1 and bool({"NEC", "L", "MML"} & set(drawn)):
         drawn = drawn - drawn.min()
     for index, (name, values) in enumerate(drawn.items()):
         style = series_style(index)

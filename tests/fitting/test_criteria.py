@@ -24,7 +24,8 @@ EVIDENCE = Evidence(-500.0, 100.0, 9, 4, 12.0, np.array([0.75, 0.25]), {1: -560.
         "ICL-BIC": 1065.4465,
         "NEC": 0.2,
         "AWE": 1133.8931,
-        "L": 512.2534,
+        "MML": 512.2534,
+        "L": 500 + 4.5 * np.log(75 * 25 / 144) + np.log(100 / 12) + 10,
         "SABIC": 1013.0223,
     }.items(),
 )
@@ -35,7 +36,7 @@ def test_worked_example(name, value):
 def test_undefined_values():
     assert CRITERIA["AICc"](EVIDENCE._replace(n=10)) == CRITERIA["AICu"](EVIDENCE._replace(n=10)) == np.inf
     assert CRITERIA["NEC"](EVIDENCE._replace(smaller={1: -500.0})) == np.inf
-    assert np.isnan([CRITERIA[name](EVIDENCE._replace(p=11)) for name in ("L", "sBIC")]).all()
+    assert np.isnan([CRITERIA[name](EVIDENCE._replace(p=11)) for name in ("MML", "sBIC")]).all()
 
 
 @given(st.lists(st.floats(0, 40), min_size=0, max_size=5), st.integers(2, 12), st.integers(30, 5000))

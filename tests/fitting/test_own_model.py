@@ -109,7 +109,7 @@ def test_an_extension_adds_its_own_parameters(table):
 
     own, whole = bm.fit_numpyro(extended, starts=3, init=fit.sites, smaller=[bm.fit(table, 1)]), bm.fit(table, 3)
     np.testing.assert_allclose(
-        own.criteria[["BIC", "ICL-BIC", "L"]], whole.criteria[["BIC", "ICL-BIC", "L"]], atol=0.05
+        own.criteria[["BIC", "ICL-BIC", "L", "MML"]], whole.criteria[["BIC", "ICL-BIC", "L", "MML"]], atol=0.05
     )
 
 

@@ -62,7 +62,7 @@ class NumPyroFit(Displayed):
     def criteria(self) -> pd.Series:
         """As `Fit.criteria`. One that cannot be worked out is NaN, and a note says what it needs."""
         evidence = self.evidence if self.k else self.evidence._replace(proportions=np.full(2, 0.5), smaller={})
-        return all_criteria(evidence)
+        return all_criteria(evidence).mask(lambda criteria: (criteria.index == "L") & (not self.k))
 
     @property
     def notes(self) -> list[str]:
@@ -76,7 +76,7 @@ class NumPyroFit(Displayed):
             )
         elif len(lacking):
             notes.append(
-                f"Undefined: {', '.join(lacking)}. NEC, sBIC and L need the fits with fewer clusters, in `smaller`. L "
+                f"Undefined: {', '.join(lacking)}. NEC, sBIC and MML need fits with fewer clusters, in `smaller`. MML "
                 "and sBIC need clusters that share no parameters."
             )
         return notes
@@ -194,7 +194,7 @@ def fit_numpyro(
         method: "ML" maximises the likelihood, and uses the priors only for the starts. "MAP" adds them.
         starts: The number of starts, which are drawn around the prior's centre.
         init: Values of some sites for the first start, such as a fit's `sites`.
-        smaller: The fits of the same model with fewer clusters, which NEC, sBIC and L need.
+        smaller: The fits of the same model with fewer clusters, which NEC, sBIC and MML need.
         seed: Seeds the starts.
 
     Returns:
