@@ -19,6 +19,7 @@ from bayesmix.fitting.settings import Settings, checked
 from bayesmix.fitting.specifying import Groups, ModelOptions, TransformsByColumn, specify
 from bayesmix.inference.em.optima import find_optima
 from bayesmix.inference.em.queue import Task, complete
+from bayesmix.inference.em.search import Optimum
 from bayesmix.model.column_priors import with_column_priors
 from bayesmix.model.specification import Specification
 from bayesmix.model.structure import Structure
@@ -233,31 +234,44 @@ def candidates(k: Iterable[int] | int) -> list[int]:
     return sorted({int(value) for value in ks})
 
 
-def fit_each_k(
-    table: Table, specification: Specification, ks: list[int], settings: Settings, criterion: str = "BIC"
-) -> Task[Selection]:
-    """The work of `select` on a prepared table, as a task that can run beside others."""
+def _too_many(table: Table, ks: list[int]) -> dict[int, str]:
     distinct = len(table.distinct[1])
     reason = f"The table has only {distinct} distinct rows, so it cannot have more than {distinct} clusters."
-    failures = {k: f"{reason} Ask for a smaller `k`." for k in ks if k > distinct}
-    if len(failures) == len(ks):
+    return {k: f"{reason} Ask for a smaller `k`." for k in ks if k > distinct}
+
+
+def search_each_k(
+    table: Table, specification: Specification, ks: list[int], settings: Settings
+) -> Task[dict[int, Optimum]]:
+    """The optima at these K, and at any smaller ones that the search needs."""
+    if len(failures := _too_many(table, ks)) == len(ks):
         raise DataError(failures[ks[0]])
-    wanted = [k for k in ks if k not in failures]
+    mixture = with_column_priors(specification, settings.prior, table.schema.levels, needs_mode=True).mixture
+    wanted, (prior, starts, tol, seed) = [k for k in ks if k not in failures], vars(settings).values()
+    return (yield from find_optima(mixture, prior, table.distinct, wanted, starts=starts, tol=tol, seed=seed))
+
+
+def selection_of(
+    table: Table,
+    specification: Specification,
+    ks: list[int],
+    settings: Settings,
+    optima: dict[int, Optimum],
+    criterion: str = "BIC",
+) -> Selection:
     specification = with_column_priors(specification, settings.prior, table.schema.levels, needs_mode=True)
-    mixture = specification.mixture
-    optima = yield from find_optima(
-        mixture,
-        settings.prior,
-        table.distinct,
-        wanted,
-        starts=settings.starts,
-        tol=settings.tol,
-        seed=settings.seed,
-    )
-    fits = assemble(table, specification, optima, settings)
+    fits, failures = assemble(table, specification, optima, settings), _too_many(table, ks)
     for k in optima.keys() - fits.keys():
         failures[k] = f"At K = {k}, no start reached a finite likelihood. Look for extreme values in the table."
     if 1 not in fits or not any(k in fits for k in ks):
         raise DataError(next(iter(failures.values())))
     penalties = {k: tiny_penalty(fit) for k, fit in fits.items()}
     return Selection({k: fits[k] for k in ks if k in fits}, criterion, failures, penalties)
+
+
+def fit_each_k(
+    table: Table, specification: Specification, ks: list[int], settings: Settings, criterion: str = "BIC"
+) -> Task[Selection]:
+    """The work of `select` on a prepared table, as a task that can run beside others."""
+    optima = yield from search_each_k(table, specification, ks, settings)
+    return selection_of(table, specification, ks, settings, optima, criterion)

@@ -56,6 +56,11 @@ class Selection(Displayed):
         return self.stated.schema
 
     @property
+    def data(self) -> pd.DataFrame:
+        """The table, with every row and column as given."""
+        return self.stated.rows().frame
+
+    @property
     def origins(self) -> tuple[Origin, ...]:
         return tuple(fit.origin for fit in self.fits.values())
 
