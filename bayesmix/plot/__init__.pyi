@@ -10,5 +10,6 @@ from .structure import dependence as dependence
 from .structure import projection as projection
 from .studies import against_paper as against_paper
 from .studies import recovery as recovery
+from .studies import recovery_check as recovery_check
 from .studies import reliability as reliability
 from .studies import scenarios as scenarios

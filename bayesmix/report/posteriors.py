@@ -21,14 +21,21 @@ def reanalysis(results: Results, folder: Path) -> str:
     table = table.sort_values("mean", ascending=False)
     table.round(4).to_csv(folder / "recovery.csv")
     plots.recovery(posterior).savefig(folder / "recovery_forest.png", dpi=120)
+    check = ""
+    if "observed_data" in posterior.children:
+        plots.recovery_check(posterior).savefig(folder / "recovery_check.png", dpi=120)
+        check = (
+            "\n\nAs a check, the rates of the later half of the replications are predicted from the earlier half alone."
+            "\n\n![The predictive check](recovery_check.png)"
+        )
     return f"""## The Bayesian reanalysis
 
-A logistic model of the hits, with the selector, the design's factors and an effect for each data set, gives these \
-recovery rates for new data sets. `recovery.csv` has ArviZ's whole summary.
+Each cell has a distribution of its own over the selectors' hits, whose posterior is the Bayesian bootstrap's. That \
+gives these recovery rates for new data sets, with 95% intervals. `recovery.csv` has ArviZ's whole summary.
 
-{markdown(table.filter(regex="^(raw|probability|mean|sd|eti|hdi|r_hat)"), ".3f")}
+{markdown(table.filter(regex="^(raw|probability|mean|sd|eti|hdi)"), ".3f")}
 
-![The recovery rates](recovery_forest.png)"""
+![The recovery rates](recovery_forest.png){check}"""
 
 
 def posterior_checks(results: Results, folder: Path) -> str:

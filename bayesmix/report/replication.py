@@ -7,7 +7,7 @@ import pandas as pd
 
 from bayesmix.files import Location, staged
 from bayesmix.plot.studies import against_paper
-from bayesmix.report.markdown import markdown
+from bayesmix.report.markdown import made_by, markdown
 from bayesmix.report.posteriors import posterior_checks, reanalysis
 from bayesmix.study import paper
 from bayesmix.study.paired_tests import cochran, mcnemar
@@ -32,6 +32,7 @@ def write_replication(results: Results, out: Location) -> None:
             folder / "choices.csv", index=False
         )
         sections = [_introduction(results), _table3(results, folder), _figures(results, folder)]
+        sections += [_partitions(results)] if "ari" in results.measures else []
         sections += [_rank_tests(results, folder), _paired_tests(results, folder), reanalysis(results, folder)]
         sections += [posterior_checks(results, folder)] if "probabilities" in results.table else []
         (folder / "report.md").write_text("\n\n".join(sections) + "\n", encoding="utf-8")
@@ -45,11 +46,12 @@ def _introduction(results: Results) -> str:
         f"{len(results.records):,} data sets ({settings['replications']} in each cell, seed {settings['seed']}), each "
         f"fitted with K = {min(settings['k'])} to {max(settings['k'])} from {settings['starts']} starts to a tolerance "
         f"of {settings['tol']:g}. {leader.name} recovered the true K most often: {leader['fit']:.1f}%, with a Monte "
-        f"Carlo error of {leader['mcse']:.1f}. The paper does not give its generating parameters, so compare the order "
-        "of the criteria, not the digits.",
+        f"Carlo standard error of {leader['mcse']:.1f}. The paper does not give its generating parameters, so the data "
+        f"sets are generated anew: compare the order of the criteria, not the digits. {made_by(results)}",
         "## The paper's claims",
         "A claim that some of the eleven criteria lead is decided by an exact paired test at 5% against the best of "
-        "the rest, with Holm's correction over all pairs.",
+        'the rest, with Holm\'s correction over all pairs. "Almost never" is under 5%, "alike" within 2 points and '
+        '"little influence" under 5. A claim that the data neither show nor refute at 5% is undecided.',
         markdown(paper.claims(results)),
         *(["## Failures, counted as misses", markdown(failures)] if len(failures) else []),
     ]
@@ -61,10 +63,10 @@ def _table3(results: Results, folder: Path) -> str:
     published = paper.published().reindex_like(rate)
     long = pd.DataFrame({"percent": rate.stack(), "mcse": error.stack(), "published": published.stack()})
     long.round(2).to_csv(folder / "table3.csv")
-    shown = rate.map("{:.0f}".format) + error.map(" ±{:.0f}".format)
+    shown = rate.map("{:.0f}".format) + error.map(" ±{:.1f}".format)
     shown += published.map(lambda value: "" if np.isnan(value) else f" ({value:.0f})")
     return (
-        "## Table 3\n\nPercent of data sets ± the Monte Carlo error, with the published figure in "
+        "## Table 3\n\nPercent of data sets ± one Monte Carlo standard error, with the published figure in "
         f"brackets.\n\n{markdown(shown)}"
     )
 
@@ -75,10 +77,16 @@ def _figures(results: Results, folder: Path) -> str:
     return "## Figures 1 to 3\n\n" + "\n\n".join(f"![{outcome}]({name})" for outcome, name in _FIGURES.items())
 
 
+def _partitions(results: Results) -> str:
+    table = results.rates(outcome="ari").sort_values("rate", ascending=False).rename(columns={"rate": "ari"})
+    key = "The mean adjusted Rand index of the chosen fit, with its Monte Carlo standard error."
+    return f"## The partitions\n\n{key}\n\n{markdown(table, '.3f')}"
+
+
 def _rank_tests(results: Results, folder: Path) -> str:
     ours = paper.table3(results)
     tests = {
-        "this run, the eleven criteria": paper.rank_test(ours[paper.CRITERIA]),
+        "this run, the eleven criteria": paper.rank_test(ours.filter(paper.CRITERIA)),
         "this run, every selector": paper.rank_test(ours),
         "the published Table 3": paper.rank_test(paper.published()),
     }

@@ -7,8 +7,10 @@ from .design import Design as Design
 from .distortions import Distortion as Distortion
 from .executors import pool as pool
 from .generator import generate as generate
+from .generator import generate_with_truth as generate_with_truth
 from .generator import population as population
 from .paired_tests import cochran as cochran
+from .paired_tests import differences as differences
 from .paired_tests import friedman as friedman
 from .paired_tests import mcnemar as mcnemar
 from .reanalysis import recovery as recovery
@@ -17,5 +19,8 @@ from .results import combine as combine
 from .results import load as load
 from .rules import RULE_SELECTORS as RULE_SELECTORS
 from .rules import bootstrap_test as bootstrap_test
-from .runner import CRITERION_SELECTORS as CRITERION_SELECTORS
 from .runner import run as run
+from .selectors import CRITERION_SELECTORS as CRITERION_SELECTORS
+from .selectors import on_table as on_table
+from .selectors import with_model as with_model
+from .truth import DataSet as DataSet

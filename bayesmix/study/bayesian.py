@@ -10,7 +10,7 @@ from bayesmix.choosing_k.cross_check import CrossCheck, cross_check
 from bayesmix.errors import DataError
 from bayesmix.fitting.selection import Selection
 from bayesmix.study.results import Results
-from bayesmix.uncertainty.monte_carlo import monte_carlo_error
+from bayesmix.uncertainty.monte_carlo import error_over_cells
 
 
 @lru_cache(maxsize=1)
@@ -49,7 +49,7 @@ def _posterior_rows(results: Results) -> pd.DataFrame:
 
 def _with_error(events: pd.Series) -> tuple[float, float, int]:
     values = events.astype(float)
-    return values.mean(), monte_carlo_error(values.mean(), max(len(values), 1), values.var(ddof=0)), len(values)
+    return values.mean(), error_over_cells(values), len(values)
 
 
 def trust(results: Results) -> pd.DataFrame:
@@ -68,9 +68,10 @@ def trust(results: Results) -> pd.DataFrame:
         ['mean', 'mcse', 'data_sets']
     """
     rows = _posterior_rows(results)
+    rows = rows.set_index([*results.factors, "replication"], drop=False)
     # In studies of format 1, the verdict's K is the posterior's mode, and is not stored apart.
     confident, right = rows["confident"].astype(bool), rows.get("verdict", rows["chosen"]) == rows["k"]
-    covered = pd.Series([k in members for k, members in zip(rows["k"], rows["credible_set"], strict=True)])
+    covered = pd.Series([k in members for k, members in zip(rows["k"], rows["credible_set"], strict=True)], rows.index)
     measures = {
         "the 95% credible set holds the true K": covered,
         "members of the 95% credible set": rows["credible_set"].map(len),

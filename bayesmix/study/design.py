@@ -8,7 +8,6 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from bayesmix.errors import DataError, check_whole
 from bayesmix.study.generator import generate
@@ -28,7 +27,8 @@ class Design:
     Attributes:
         factors: The levels of each factor, as numbers or text. The factor `k` is the true number of clusters.
         replications: The number of data sets in each cell.
-        generate: Called as `generate(rng, **cell)`, it returns a data set as a DataFrame.
+        generate: Called as `generate(rng, **cell)`, it returns a DataFrame, or with the truth a `DataSet` or a tuple
+            of its fields.
 
     Examples:
         >>> len(Design({"n": [400, 1200], "k": [2, 4], "n_normal": 3, "separation": "ill"}, 5).data_sets())
@@ -37,7 +37,7 @@ class Design:
 
     factors: Mapping[str, Iterable[Any] | Any]
     replications: int = 5
-    generate: Callable[..., pd.DataFrame] = generate
+    generate: Callable[..., Any] = generate
 
     def __post_init__(self) -> None:
         check_whole("replications", self.replications)

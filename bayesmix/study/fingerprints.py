@@ -3,6 +3,8 @@
 import dis
 import hashlib
 import re
+import shutil
+import subprocess
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator, Mapping
@@ -16,6 +18,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+
+import bayesmix
 
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")})
 
@@ -31,6 +35,18 @@ def _digest(parts: Iterable[object]) -> str:
 def of_package() -> str:
     """Of bayesmix's own source."""
     return _digest(path.read_text("utf-8") for path in sorted(Path(str(files("bayesmix"))).rglob("*.py")))
+
+
+def provenance() -> dict[str, str]:
+    """The version, and in a clone the commit, marked "-dirty" if the source or a study's script differs from it."""
+    root, found = Path(str(files("bayesmix"))).parent, {"version": bayesmix.__version__}
+    if (root / ".git").exists() and shutil.which("git"):
+        commit, changes = (
+            subprocess.run(["git", *words], cwd=root, capture_output=True, text=True).stdout.strip()
+            for words in (["rev-parse", "--short", "HEAD"], ["status", "--porcelain", "bayesmix", "studies"])
+        )
+        found["commit"] = commit + ("-dirty" if changes else "")
+    return found
 
 
 def of(value: object) -> str:

@@ -22,6 +22,7 @@ from bayesmix.model.density import Density
 from bayesmix.model.membership import Proportions
 from bayesmix.model.mixture import Mixture, Theta
 from bayesmix.study.distortions import Distortion
+from bayesmix.study.truth import DataSet
 from bayesmix.table.schema import Column, Schema
 
 SEPARATIONS = {"well": 0.97, "ill": 0.70}
@@ -48,6 +49,19 @@ class Population:
     @property
     def density(self) -> Density:
         return Density(self.mixture, self.theta)
+
+    @property
+    def proportions(self) -> pd.Series:
+        """As a fit's."""
+        return pd.Series(
+            self.theta["membership"]["proportions"], pd.RangeIndex(1, self.k + 1, name="cluster"), name="proportion"
+        )
+
+    @property
+    def profiles(self) -> pd.DataFrame:
+        """As a fit's."""
+        index = pd.MultiIndex.from_tuples(map(self.schema.label, self.mixture.entries()), names=["column", "parameter"])
+        return pd.DataFrame(self.mixture.profile(self.theta).T, index, self.proportions.index)
 
     def draw(self, n: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Values as (columns, rows), and each row's cluster from 0."""
@@ -215,6 +229,25 @@ def generate(rng: np.random.Generator, *, n: int, **settings: Any) -> pd.DataFra
         >>> list(data)
         ['x1', 'x2', 'c1', 'c2']
     """
+    return generate_with_truth(rng, n=n, **settings).table
+
+
+def generate_with_truth(rng: np.random.Generator, *, n: int, **settings: Any) -> DataSet:
+    """The same table as `generate`, with each row's cluster from 1, and its `population` as the parameters.
+
+    Returns:
+        A `DataSet`.
+
+    Raises:
+        DataError: As `population` does.
+
+    Examples:
+        >>> import numpy as np
+        >>> import bayesmix as bm
+        >>> drawn = bm.study.generate_with_truth(np.random.default_rng(0), n=300, k=3, n_normal=2, separation="well")
+        >>> drawn.labels.shape, drawn.parameters.profiles.shape
+        ((300,), (4, 3))
+    """
     distortion = Distortion(**{f.name: settings.pop(f.name) for f in fields(Distortion) if f.name in settings})
     drawn = population(rng, **settings)
     values, clusters = drawn.draw(n, rng)
@@ -228,4 +261,4 @@ def generate(rng: np.random.Generator, *, n: int, **settings: Any) -> pd.DataFra
         elif type(family) is Categorical and distortion.factor:
             values[family.columns] = distortion.levels(np.asarray(own["probabilities"])[clusters], factor, rng)
     categorical = [position for position, column in enumerate(drawn.schema.columns) if column.levels]
-    return drawn.schema.decode(distortion.cells(values, categorical, rng))
+    return DataSet(drawn.schema.decode(distortion.cells(values, categorical, rng)), clusters + 1, drawn)

@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from bayesmix.study.paired_tests import Friedman, cochran, friedman, mcnemar
+from bayesmix.study.paired_tests import Friedman, cochran, differences, friedman, mcnemar
 from bayesmix.study.results import Results
+from bayesmix.uncertainty.monte_carlo import error_over_cells
 
 CRITERIA = ["BIC", "AIC", "AIC3", "AICc", "AICu", "CAIC", "CLC", "ICL-BIC", "NEC", "L", "AWE"]
 """The paper's eleven criteria, in its order."""
@@ -28,6 +29,9 @@ FACTORS: dict[str, list[Any]] = {
 
 _ALPHA = 0.05
 _ALMOST_NEVER = 0.05
+_ALIKE = 0.02
+_LITTLE = 0.05
+_ONE_SIDED = stats.norm.isf(_ALPHA)
 _MARGINS = {
     "clusters": (["k"], "{}"),
     "columns": (["n_normal", "n_categorical"], "{} normal {} categorical"),
@@ -64,6 +68,8 @@ def _holm(events: pd.DataFrame, first: str, second: str) -> float:
 
 def _leads(events: pd.DataFrame, claimed: list[str]) -> tuple[str, str]:
     """Whether the claimed criteria have the highest rates, allowing for Monte Carlo error."""
+    if lacking := [name for name in claimed if name not in events]:
+        return "not tested", f"The study has no {lacking[0]}"
     rates = events.mean().sort_values(ascending=False, kind="stable")
     weakest, rival = rates[claimed].idxmin(), rates.drop(claimed).idxmax()
     shown = rates[rates.index.isin([*claimed, rival])]
@@ -73,27 +79,42 @@ def _leads(events: pd.DataFrame, claimed: list[str]) -> tuple[str, str]:
     return "holds" if rates[weakest] > rates[rival] else "does not hold", evidence
 
 
-def _verdict(holds: bool) -> str:
-    return "holds" if holds else "does not hold"
+def _verdict(supported: bool, refuted: bool) -> str:
+    return "does not hold" if refuted else "holds" if supported else "undecided"
 
 
 def _rare(events: pd.DataFrame) -> tuple[str, str]:
-    rates = events.mean()
-    return _verdict((rates <= _ALMOST_NEVER).all()), ", ".join(f"{name} {rate:.0%}" for name, rate in rates.items())
+    """By the exact one-sided binomial tests."""
+    counts, n = events.sum().to_numpy(), len(events)
+    below, above = stats.binom.cdf(counts, n, _ALMOST_NEVER), stats.binom.sf(counts - 1, n, _ALMOST_NEVER)
+    evidence = ", ".join(f"{name} {rate:.1%}" for name, rate in events.mean().items())
+    return _verdict((below < _ALPHA).all(), (above < _ALPHA).any()), evidence
 
 
 def _pair(hits: pd.DataFrame, first: str, second: str, *, differ: bool) -> tuple[str, str]:
-    p_value = _holm(hits, first, second)
+    """Finding no difference does not show that two are alike: its interval must be narrow too."""
+    p_value, (gap, error) = _holm(hits, first, second), differences(hits[[first, second]]).iloc[0, :2]
     evidence = f"{hits[first].mean():.0%} and {hits[second].mean():.0%}, Holm p = {p_value:.2g}"
-    if p_value >= _ALPHA:
-        return "undecided" if differ else "holds", evidence
-    return _verdict(differ and hits[first].mean() > hits[second].mean()), evidence
+    if differ:
+        return _verdict(p_value < _ALPHA and gap > 0, p_value < _ALPHA and gap < 0), evidence
+    is_narrow = abs(gap) + max(_ONE_SIDED * error, 3 / len(hits)) < _ALIKE  # the rule of three, if they always agree
+    return _verdict(is_narrow, p_value < _ALPHA and not is_narrow), evidence
 
 
 def _size_matters_little(hits: pd.Series) -> tuple[str, str]:
-    counts = pd.crosstab(hits.index.get_level_values("n"), hits.to_numpy())
-    evidence = "AIC3 " + ", ".join(f"{rate:.0%} at n = {n}" for n, rate in hits.groupby("n").mean().items())
-    return "not tested" if len(counts) < 2 else _verdict(stats.chi2_contingency(counts).pvalue >= _ALPHA), evidence
+    """From the smallest n to the largest."""
+    by_n = hits.astype(float).groupby("n")
+    rates, errors = by_n.mean(), by_n.apply(error_over_cells)
+    evidence = "AIC3 " + ", ".join(f"{rate:.0%} at n = {n}" for n, rate in rates.items())
+    gap = abs(rates.iloc[-1] - rates.iloc[0])
+    reach = max(_ONE_SIDED * np.hypot(errors.iloc[0], errors.iloc[-1]), 3 / by_n.size().min())
+    return "not tested" if len(rates) < 2 else _verdict(gap + reach < _LITTLE, gap - reach > _LITTLE), evidence
+
+
+def _errs_downward(under: pd.DataFrame, over: pd.DataFrame, name: str) -> tuple[str, str]:
+    if name not in under:
+        return "not tested", f"The study has no {name}"
+    return _pair(pd.DataFrame({"under": under[name], "over": over[name]}), "under", "over", differ=True)
 
 
 def claims(results: Results) -> pd.DataFrame:
@@ -101,13 +122,13 @@ def claims(results: Results) -> pd.DataFrame:
 
     A claim that some criteria lead holds if the weakest of them beats the best of the rest in an exact paired
     test at 5% with Holm's correction, does not hold if it loses, and is otherwise undecided. "Almost never" is
-    at most 5%.
+    under 5%, "alike" within 2 points and "little influence" under 5. Each must be shown at 5% to hold.
     """
-    hits, under, over = (results.outcomes(outcome)[CRITERIA] for outcome in ("fit", "underfit", "overfit"))
+    hits, under, over = (results.outcomes(outcome).filter(CRITERIA) for outcome in ("fit", "underfit", "overfit"))
     overall = cochran(hits)
     verdicts = {
         "The criteria do not perform alike": (
-            _verdict(overall.p_value < _ALPHA),
+            _verdict(overall.p_value < _ALPHA, False),
             f"Cochran's Q = {overall.statistic:.0f}, p = {overall.p_value:.2g}",
         ),
         "AIC3 is the best overall": _leads(hits, ["AIC3"]),
@@ -117,6 +138,7 @@ def claims(results: Results) -> pd.DataFrame:
         "AIC3 is better than AICc": _pair(hits, "AIC3", "AICc", differ=True),
         "AIC overfits most": _leads(over, ["AIC"]),
         "NEC underfits most": _leads(under, ["NEC"]),
+        "L underfits more often than it overfits": _errs_downward(under, over, "L"),
         "AIC almost never underfits": _rare(under[["AIC"]]),
         "AWE and NEC almost never overfit": _rare(over[["AWE", "NEC"]]),
         "Sample size has little influence": _size_matters_little(hits["AIC3"]),

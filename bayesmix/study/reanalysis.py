@@ -1,79 +1,109 @@
-"""The Bayesian reanalysis of a study: a logistic model of which selector hit on which data set."""
+"""The Bayesian reanalysis of a study: the posterior of each selector's rate over the design's cells."""
 
-import jax
+from typing import TYPE_CHECKING
+
 import numpy as np
-import numpyro
 import pandas as pd
-import xarray as xr
-from numpyro import distributions as dist
-from numpyro import infer
-from scipy.special import expit
+from scipy.special import logit
 
-from bayesmix.families.arrays import add_up
+from bayesmix.errors import check_whole
 from bayesmix.study.results import Results
 
-_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(31)
+if TYPE_CHECKING:
+    import xarray as xr
+
+_CHAINS = 4
 
 
-def _model(contrasts: np.ndarray, hits: np.ndarray) -> None:
-    """logit P(hit) = selector + the design's effects, shared and by selector, + the data set's own ease."""
-    (data_sets, selectors), terms = hits.shape, contrasts.shape[1]
-    skill = numpyro.sample("skill", dist.Normal(0, 3).expand([selectors]))
-    shared = numpyro.sample("shared", dist.Normal(0, 2).expand([terms]))
-    interaction_sd = numpyro.sample("interaction_sd", dist.HalfNormal(1))
-    interaction = numpyro.sample("interaction", dist.Normal().expand([terms, selectors]))
-    effect = numpyro.deterministic("effect", shared[:, None] + interaction_sd * interaction)
-    data_set_sd = numpyro.sample("data_set_sd", dist.HalfNormal(2))
-    ease = numpyro.sample("ease", dist.Normal().expand([data_sets, 1]))
-    numpyro.sample("hits", dist.BernoulliLogits(skill + contrasts @ effect + data_set_sd * ease), obs=hits)
+def _weights(strata: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
+    """The Bayesian bootstrap (Rubin, 1981) within each stratum, as (draws, data sets).
+
+    With a concentration of 1 - 2/n on each of n data sets, a mean's posterior variance is its unbiased s^2 / n.
+    """
+    sizes = np.bincount(strata)[strata]
+    gammas = rng.gamma(np.maximum(1 - 2 / sizes, 1 / 3), size=(draws, len(strata))) + 1e-300
+    return gammas * sizes / pd.DataFrame(gammas.T).groupby(strata).transform("sum").to_numpy().T
 
 
-def recovery(results: Results, *, draws: int = 500, seed: int = 0) -> xr.DataTree:
-    """The posterior of each selector's recovery rate over the design's cells, for new data sets.
+def _strata(design: pd.DataFrame) -> np.ndarray:
+    """The cells. Where one has under three data sets, the levels of K, which makes the intervals too wide."""
+    cells = design.groupby(list(design), sort=False).ngroup().to_numpy()
+    return cells if np.bincount(cells).min() >= 3 else pd.factorize(design["k"])[0]
 
-    Its variables are `recovery_rate`; `best`, which is 1 for the selector with the highest rate in a draw, so
-    that its mean is the probability of being the best; each `effect` on the logit; and `data_set_sd`.
+
+def _means(weights: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        return weights @ np.nan_to_num(outcomes) / (weights @ ~np.isnan(outcomes))
+
+
+def _predicted(
+    design: pd.DataFrame, outcomes: np.ndarray, earlier: np.ndarray, draws: int, rng: np.random.Generator
+) -> np.ndarray:
+    """The rates of as many new data sets as are not `earlier`, given those that are."""
+    strata = _strata(design[earlier])
+    weights, counts = _weights(strata, draws, rng), np.zeros((draws, len(strata)))
+    for own in strata == np.arange(strata.max() + 1)[:, None]:
+        counts[:, own] = rng.multinomial(max(round(own.mean() * (~earlier).sum()), 1), weights[:, own] / own.sum())
+    return _means(counts, outcomes[earlier])
+
+
+def recovery(results: Results, *, outcome: str = "fit", draws: int = 500, seed: int = 0) -> "xr.DataTree":
+    """The posterior of each selector's rate, or mean measure, over the design's cells, for new data sets.
+
+    Each cell has a distribution of its own over all the selectors' outcomes together, of which no form is assumed.
+
+    Args:
+        results: A study.
+        outcome: As in `Results.rates`.
+        draws: In each of four chains. They are independent.
+        seed: Seeds the draws.
 
     Returns:
-        A DataTree for ArviZ.
+        A DataTree for ArviZ. `posterior` has `recovery_rate`; `best`, whose mean is the probability of having the
+        highest; and the `effect` of each level against its factor's first, on the logit or on the measure. With two
+        or more replications, `posterior_predictive` has the `rate` of the later half of them, predicted from the
+        earlier half alone, and `observed_data` what it was.
 
     Examples:
         >>> import bayesmix as bm
         >>> results = bm.study.load("results/fonseca2018-posterior")  # in a clone
-        >>> posterior = bm.study.recovery(results)  # doctest: +SKIP
+        >>> bm.study.recovery(results)["posterior"]["recovery_rate"].shape[:2]
+        (4, 500)
     """
-    hits = results.outcomes()
-    design = hits.index.to_frame(index=False)[results.factors].astype(str)
-    indicators = pd.get_dummies(design, prefix_sep=" = ", drop_first=True, dtype=float)
-    contrasts = (indicators - indicators.mean()).to_numpy()
-    mcmc = infer.MCMC(
-        infer.NUTS(_model),
-        num_warmup=400,
-        num_samples=draws,
-        num_chains=4,
-        chain_method="vectorized",
-        progress_bar=False,
-    )
-    mcmc.run(jax.random.key(seed), contrasts, hits.to_numpy(np.float32))
-    sites = jax.device_get(mcmc.get_samples(True))
+    import xarray as xr
 
-    cells = sites["skill"][..., None, :] + np.unique(contrasts, axis=0) @ sites["effect"]
-    spread = sites["data_set_sd"][..., None, None]
-    rates = add_up(
-        w * expit(cells + spread * x).mean(-2) for x, w in zip(_NODES, _WEIGHTS / _WEIGHTS.sum(), strict=True)
-    )
-    sample = ("chain", "draw")
+    check_whole("draws", draws)
+    table, rng = results.outcomes(outcome), np.random.default_rng(seed)
+    outcomes, index = table.to_numpy(float), table.index.to_frame(index=False)
+    design = index[results.factors]
+    weights = _weights(_strata(design), _CHAINS * draws, rng)
+    rates = _means(weights, outcomes)
+    is_best = rates >= np.nanmax(rates, 1, keepdims=True) - 1e-12
+
+    def at(rows: pd.Series) -> np.ndarray:
+        means, half = _means(weights[:, rows], outcomes[rows]), 0.5 / rows.sum()
+        return logit(means.clip(half, 1 - half)) if (table.dtypes == "bool").all() else means
+
+    effects = {
+        f"{name} = {level}": at(levels == level) - at(levels == levels.iloc[0])
+        for name, levels in design.items()
+        for level in levels.unique()[1:]
+    }
+    coords = {"chain": range(_CHAINS), "draw": range(draws), "criterion": list(table.columns)}
+
+    def drawn(array: np.ndarray, *dims: str) -> tuple[tuple[str, ...], np.ndarray]:
+        return ("chain", "draw", *dims, "criterion"), array.reshape(_CHAINS, draws, *array.shape[1:])
+
     variables = {
-        "recovery_rate": ((*sample, "criterion"), rates),
-        "best": ((*sample, "criterion"), (rates == rates.max(-1, keepdims=True)).astype(float)),
-        "effect": ((*sample, "term", "criterion"), sites["effect"]),
-        "data_set_sd": (sample, sites["data_set_sd"]),
+        "recovery_rate": drawn(rates),
+        "best": drawn(is_best / is_best.sum(1, keepdims=True)),
+        "effect": drawn(np.reshape([*effects.values()], (len(effects), *rates.shape)).swapaxes(0, 1), "term"),
     }
-    coords = {
-        "chain": range(4),
-        "draw": range(draws),
-        "criterion": list(hits.columns),
-        "term": list(indicators.columns),
-    }
-    diverging = xr.Dataset({"diverging": (sample, np.asarray(mcmc.get_extra_fields(True)["diverging"]))})
-    return xr.DataTree.from_dict({"posterior": xr.Dataset(variables, coords), "sample_stats": diverging})
+    groups = {"posterior": xr.Dataset(variables, coords | {"term": list(effects)}, {"outcome": outcome})}
+    if not (earlier := (index["replication"] <= (index["replication"].max() + 1) // 2).to_numpy()).all():
+        observed = {"rate": ("criterion", table[~earlier].mean().to_numpy(float))}
+        groups["posterior_predictive"] = xr.Dataset(
+            {"rate": drawn(_predicted(design, outcomes, earlier, len(rates), rng))}, coords
+        )
+        groups["observed_data"] = xr.Dataset(observed, {"criterion": coords["criterion"]})
+    return xr.DataTree.from_dict(groups)

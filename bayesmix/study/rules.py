@@ -4,12 +4,13 @@ from collections.abc import Callable
 
 from bayesmix.choosing_k.blrt import blrt
 from bayesmix.fitting.estimation import automatic
+from bayesmix.fitting.result import Fit
 from bayesmix.fitting.selection import Selection
 
 
-def default_rule(selection: Selection) -> int:
-    """The K of `criterion="auto"`."""
-    return automatic(selection).stated.k
+def default_rule(selection: Selection) -> Fit:
+    """The choice of `criterion="auto"`."""
+    return automatic(selection).best
 
 
 def bootstrap_test(selection: Selection) -> int:
@@ -33,5 +34,5 @@ def bootstrap_test(selection: Selection) -> int:
     return blrt(selection, replicates=19, seed=selection.stated.settings.seed, progress=False).k
 
 
-RULE_SELECTORS: dict[str, Callable[[Selection], int]] = {"auto": default_rule}
+RULE_SELECTORS: dict[str, Callable[[Selection], Fit]] = {"auto": default_rule}
 """The rule of `bm.select`, which learns a structure, as a selector."""

@@ -1,126 +1,64 @@
 """Runs a design on an executor, saving each data set as it is finished."""
 
-import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor, as_completed
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass
-from functools import partial
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
 
-from bayesmix.errors import DataError, check_whole
+from bayesmix.errors import check_whole
 from bayesmix.families.prior import Prior
 from bayesmix.files import Location
-from bayesmix.fitting.criteria import CRITERIA, criterion_named
-from bayesmix.fitting.estimation import candidates, fit_each_k
-from bayesmix.fitting.selection import Selection
+from bayesmix.fitting.estimation import candidates
 from bayesmix.fitting.settings import Settings, checked
-from bayesmix.fitting.specifying import ModelOptions, specify
-from bayesmix.inference.em.queue import Task, complete
+from bayesmix.fitting.specifying import ModelOptions
 from bayesmix.inference.runtime import on_accelerator
 from bayesmix.progress import progress_bar
 from bayesmix.study import fingerprints
 from bayesmix.study.checkpoint import Checkpoint, Record
-from bayesmix.study.design import OWN_COLUMNS, Cell, Design, generator_of, identity
+from bayesmix.study.design import Design, identity
 from bayesmix.study.executors import pool
-from bayesmix.study.results import Results, kept_apart
-from bayesmix.table.frames import as_list
-
-type Selector = Callable[[Selection], int | tuple[int, Mapping[str, Any]]]
-"""Chooses K from a data set's fits. It may return measures to be kept beside its choice."""
-
-
-@dataclass(frozen=True)
-class _Protocol:
-    """What is done with each data set."""
-
-    generate: Callable[..., Any]
-    selectors: Mapping[str, Selector]
-    ks: list[int]
-    search: Settings
-    options: ModelOptions
-
-    def fit(self, cell: Cell, replication: int) -> Task[Selection | Exception]:
-        rng = generator_of(cell, replication, self.search.seed)
-        try:
-            table, specification = specify(self.generate(rng, **cell), **self.options)
-            search = Settings(self.search.prior, self.search.starts, self.search.tol, int(rng.integers(2**31)))
-            return (yield from fit_each_k(table, specification, self.ks, search))
-        except Exception as error:  # a failed data set is a row, not the end of the study
-            return error
-
-    def __call__(self, data_sets: list[tuple[Cell, int]]) -> list[Record]:
-        fitted = complete([self.fit(*data_set) for data_set in data_sets])
-        return [
-            {
-                "cell": cell,
-                "replication": replication,
-                "checksum": None if isinstance(selection, Exception) else _checksum(selection),
-                "rows": [self.row(name, selection) for name in self.selectors],
-            }
-            for (cell, replication), selection in zip(data_sets, fitted, strict=True)
-        ]
-
-    def row(self, name: str, selection: Selection | Exception) -> dict[str, Any]:
-        try:
-            if isinstance(selection, Exception):
-                raise selection
-            answer = self.selectors[name](selection)
-            chosen, measures = answer if isinstance(answer, tuple) else (answer, {})
-            check_whole("A selector's K", chosen, 0)
-            plain = {
-                measure: np.asarray(value).tolist() for measure, value in kept_apart(measures, OWN_COLUMNS).items()
-            }
-            return {"criterion": name, "chosen": int(chosen)} | json.loads(json.dumps(plain))
-        except Exception as error:
-            return {"criterion": name, "chosen": None, "error": f"{type(error).__name__}: {error}"}
-
-    def code(self) -> dict[str, str]:
-        """The fingerprint of everything that the settings cannot spell out, by what a message calls it."""
-        parts = {"the generator": self.generate} | {f"the selector {name!r}": s for name, s in self.selectors.items()}
-        parts |= {f"the option `{name}`": value for name, value in self.options.items()}  # type: ignore[misc]
-        return {"bayesmix": fingerprints.of_package()} | {name: fingerprints.of(part) for name, part in parts.items()}
+from bayesmix.study.generator import generate, generate_with_truth
+from bayesmix.study.protocol import Job, Measure, Protocol
+from bayesmix.study.results import Results, merged
+from bayesmix.study.selectors import CRITERION_SELECTORS, named
 
 
-def _checksum(selection: Selection) -> float:
-    """The log-likelihood of one cluster, which needs no search and shows almost any change in a table."""
-    fit = next(iter(selection.fits.values()))
-    return fit.evidence.smaller.get(1, fit.log_likelihood)
+def _answers(record: Record | None, selectors: Iterable[str]) -> dict[str, int]:
+    rows = record["rows"] if record else []
+    return {
+        row["criterion"]: row["chosen"] for row in rows if row["criterion"] in selectors and row["chosen"] is not None
+    }
 
 
-def _agree(stored: Record, again: Record) -> bool:
-    choices = [{row["criterion"]: row["chosen"] for row in record["rows"]} for record in (stored, again)]
-    return choices[0] == choices[1] and bool(np.isclose(stored["checksum"], again["checksum"], 1e-7, 1e-6))
+def _check_again(stored: Record, protocol: Protocol, running: Executor, checkpoint: Checkpoint) -> None:
+    """Code can also depend on files and the like, which no fingerprint sees."""
+    answers = _answers(stored, protocol.selectors)
+    ((again, _),) = running.submit(protocol, [Job(stored["cell"], stored["replication"], list(answers), {})]).result()
+    if _answers(again, answers) != answers or not np.isclose(stored["checksum"], again["checksum"] or np.nan, 1e-7):
+        raise checkpoint.refusal(f"with other settings or code: the data set {stored['cell']} now gives other results")
 
 
-def _by_criterion(name: str, selection: Selection) -> int:
-    return selection.by(name).k
-
-
-CRITERION_SELECTORS: dict[str, str | Selector] = {name: name for name in CRITERIA}
-"""Every criterion, in the form that further selectors can be added to."""
-
-
-def _named(selectors: Iterable[str | Selector] | Mapping[str, str | Selector]) -> dict[str, Selector]:
-    if isinstance(selectors, Mapping):
-        pairs = list(selectors.items())
-    else:
-        pairs = [
-            (criterion_named(s) if isinstance(s, str) else getattr(s, "__name__", "selector"), s)
-            for s in as_list(selectors)
-        ]
-    if not pairs or len(dict(pairs)) < len(pairs):
-        raise DataError("Give at least one selector, and each a name of its own: pass a dict of names to functions.")
-    return {name: partial(_by_criterion, criterion_named(s)) if isinstance(s, str) else s for name, s in pairs}
+def _jobs(design: Design, protocol: Protocol, found: Mapping[str, Record], checkpoint: Checkpoint | None) -> list[Job]:
+    jobs = []
+    for cell, replication in design.data_sets():
+        answered = _answers(found.get(name := identity(cell, replication)), protocol.selectors)
+        if lacking := [selector for selector in protocol.selectors if selector not in answered]:
+            models = {protocol.models[selector] for selector in lacking if selector in protocol.models}
+            jobs.append(
+                Job(cell, replication, lacking, checkpoint.optima(name, models) if checkpoint and answered else {})
+            )
+    return jobs
 
 
 def run(
     design: Design,
-    selectors: Iterable[str | Selector] | Mapping[str, str | Selector] = CRITERION_SELECTORS,
+    selectors: Iterable[Any] | Mapping[str, Any] = CRITERION_SELECTORS,
     *,
+    measures: Mapping[str, Measure] | None = None,
     out: Location | None = None,
     k: Iterable[int] = range(1, 9),
     prior: Prior | None = None,
@@ -139,9 +77,11 @@ def run(
 
     Args:
         design: The data sets.
-        selectors: Names of criteria, or functions from a `Selection` to a K; or a dict of names to either.
-        out: A folder in which to save results as they come. A study found there is resumed if its settings
-            and its code are these, and refused if they are not. Data sets that failed are tried again.
+        selectors: A list, or a dict by name, of criteria, "auto", functions of a `Selection`, estimators with
+            `fit_predict`, and what `on_table` and `with_model` give. A function returns a K, a fit or each row's label.
+        measures: Functions of an answer and its `DataSet`, by name. The answer is a `Fit` wherever there is one.
+        out: A folder in which to save results as they come. A study found there is resumed, or grows by more
+            replications or selectors, if its other settings and its code are these. Failures are tried again.
         k, prior, starts, tol, options: As in `bm.select`.
         seed: With the cell and the replication, it gives each data set its own seed.
         workers: The number of processes. By default, one for each core.
@@ -164,43 +104,42 @@ def run(
     place = nullcontext(executor) if executor else pool(workers)
     check_whole("batch", batch := (64 if on_accelerator() else 1) if batch is None else batch)
     search = checked(Settings(prior, starts, tol, seed))
-    protocol = _Protocol(design.generate, _named(selectors), candidates(k), search, options)
-    settings = {
-        "factors": design.factors,
-        "replications": int(design.replications),
-        "selectors": list(protocol.selectors),
-        "k": protocol.ks,
-        "options": sorted(options),
-    } | asdict(search)
+    chosen, generator = named(selectors), generate_with_truth if design.generate is generate else design.generate
+    models = {name: fingerprints.of(sorted(own.options.items())) for name, own in chosen.items() if not own.takes_table}
+    protocol = Protocol(generator, chosen, dict(measures or {}), candidates(k), search, dict(options), models)
+    settings = (
+        {
+            "factors": design.factors,
+            "replications": int(design.replications),
+            "selectors": list(protocol.selectors),
+            "k": protocol.ks,
+            "options": sorted(options),
+        }
+        | asdict(search)
+        | fingerprints.provenance()
+    )
     checkpoint = None if out is None else Checkpoint(Path(out))
     if checkpoint:
         checkpoint.begin(settings, protocol.code())
     records = checkpoint.records() if checkpoint else []
-    finished = {
-        identity(record["cell"], record["replication"]): record
-        for record in records
-        if all(row["chosen"] is not None for row in record["rows"])
-    }
-    left = [data_set for data_set in design.data_sets() if identity(*data_set) not in finished]
-    batches = [left[start : start + batch] for start in range(0, len(left), batch)]
-
-    total = len(finished) + len(left)
-    bar = progress_bar(progress, initial=len(finished), total=total, desc="Data sets", unit="", smoothing=0.05)
+    found = merged(records)
+    left, total = _jobs(design, protocol, found, checkpoint), len(design.data_sets())
+    bar = progress_bar(progress, initial=total - len(left), total=total, desc="Data sets", unit="", smoothing=0.05)
     with bar, place as running:
-        if checkpoint and finished:  # code can also depend on files and the like, which no fingerprint sees
-            stored = list(finished.values())[-1]
-            (again,) = running.submit(protocol, [(stored["cell"], stored["replication"])]).result()
-            if not _agree(stored, again):
-                raise checkpoint.refusal(
-                    f"with other settings or code: the data set {stored['cell']} now gives other results"
-                )
-        futures = [running.submit(protocol, data_sets) for data_sets in batches]
+        if checkpoint and (
+            finished := [
+                record for record in found.values() if _answers(record, [row["criterion"] for row in record["rows"]])
+            ]
+        ):
+            _check_again(finished[-1], protocol, running, checkpoint)
+        futures = {running.submit(protocol, left[start : start + batch]) for start in range(0, len(left), batch)}
         try:
             for future in as_completed(futures):
-                for record in future.result():
+                futures.remove(future)  # and with it the optima
+                for record, optima in future.result():
                     records.append(record)
                     if checkpoint:
-                        checkpoint.add(record)
+                        checkpoint.add(record, optima)
                     bar.update()
         except BaseException:
             for future in futures if executor else ():

@@ -152,7 +152,7 @@ def test_a_failed_data_set_is_tried_again(tmp_path):
     (tmp_path / "mended").touch()
     assert here(design, ["BIC"], out=tmp_path).table["error"].isna().all()
     assert calls[4:] == [2, 3, 3]  # one that was finished, as a check
-    assert bm.study.load(tmp_path).table.equals(here(SMALL, ["BIC"]).table)
+    assert bm.study.load(tmp_path).table.equals(here(SMALL, ["BIC"]).table.drop(columns="ari"))
 
 
 def test_a_measure_overwrites_nothing():
@@ -176,14 +176,16 @@ def test_a_damaged_line_is_named(tmp_path, damage):
 def test_released_studies_open_and_do_not_resume(tmp_path):
     shutil.copytree(Path(__file__).parents[1] / "stored" / "format1", tmp_path, dirs_exist_ok=True)
     assert bm.study.load(tmp_path).chosen[["BIC", "AIC", "SABIC"]].to_numpy().tolist() == [[1, 3, 3], [1, 2, 2]]
+    assert bm.study.load(tmp_path).chosen.filter(["L", "MML"]).notna().all().to_dict() == {"MML": True}
     with pytest.raises(bm.DataError, match="an earlier release"):
         here(bm.study.Design(DESIGN.factors | {"k": 2}, 2), out=tmp_path)
 
 
-def test_a_study_kept_as_its_table_of_choices_opens():
-    folder = STUDIES.parent / "results" / "fonseca2018"
-    published = pd.read_csv(folder / "table3.csv").query("level == 'fit'").set_index("criterion")["percent"]
-    assert (100 * bm.study.load(folder).rates()["rate"]).to_dict() == pytest.approx(published.to_dict(), abs=0.01)
+def test_a_study_kept_as_its_table_of_choices_opens(tmp_path):
+    results = here(SMALL, ["BIC", "L"], out=tmp_path)
+    results.table.drop(columns=["error", "ari"]).to_csv(tmp_path / "choices.csv.gz", index=False)
+    (tmp_path / "results.jsonl").unlink()
+    assert bm.study.load(tmp_path).chosen.equals(results.chosen)
 
 
 def test_failures_are_rows():
@@ -263,4 +265,7 @@ def test_the_robustness_script(tmp_path):
     subprocess.run(command, capture_output=True, check=True)
     rates = pd.read_csv(tmp_path / "rates.csv")
     assert (rates["data_sets"] == 24).all()
+    assert bm.study.load(tmp_path).rates(outcome="ari")["rate"].tolist() == pytest.approx(
+        rates["ari"].tolist(), abs=1e-4
+    )
     assert rates[["rate", "underfit", "overfit"]].sum(axis=1).tolist() == pytest.approx([1] * len(rates), abs=1e-3)

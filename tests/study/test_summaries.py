@@ -77,12 +77,51 @@ def test_claims_follow_the_results():
         "verdict"
     ]
     assert (
-        verdicts[["AIC3 is the best overall", "NEC underfits most", "Sample size has little influence"]]
+        verdicts[["AIC3 is the best overall", "NEC underfits most", "L underfits more often than it overfits"]]
         .eq("holds")
         .all()
     )
     assert verdicts[["AIC3 and AICu are the best two", "AIC almost never underfits"]].eq("does not hold").all()
     assert verdicts["AIC overfits most"] == "undecided"
+
+
+@pytest.mark.parametrize(("replications", "verdict"), [(3, "undecided"), (2000, "holds")])
+def test_no_difference_holds_only_once_it_is_shown(replications, verdict):
+    verdicts = paper.claims(invented(dict.fromkeys(paper.CRITERIA, 0.9), replications))["verdict"]
+    of_likeness = [
+        "AIC3 and AICu perform alike",
+        "Sample size has little influence",
+        "AWE and NEC almost never overfit",
+    ]
+    assert verdicts[of_likeness].tolist() == [verdict] * 3
+
+
+def by_cell(seed):
+    """A selector that is nearly always right in one cell, and seldom in the other."""
+    rng = np.random.default_rng(seed)
+    rows = [(k, number, k - (rng.random() > chance)) for k, chance in ((2, 0.95), (4, 0.1)) for number in range(1, 21)]
+    return bm.study.Results.from_table(
+        pd.DataFrame(rows, columns=["k", "replication", "chosen"]).assign(criterion="one"), ["k"]
+    )
+
+
+def test_errors_are_those_of_running_the_same_cells_again():
+    rates = pd.concat(by_cell(seed).rates() for seed in range(150))
+    exact = np.sqrt(20 * (0.95 * 0.05 + 0.1 * 0.9)) / 40
+    assert np.sqrt((rates["mcse"] ** 2).mean()) == pytest.approx(exact, 0.08)
+    posterior = bm.study.recovery(by_cell(0), draws=2000)["posterior"]["recovery_rate"]
+    assert [posterior.mean(), posterior.std()] == pytest.approx(rates.iloc[0, :2].tolist(), 0.03)
+
+
+def test_the_predictive_check_can_fail():
+    def is_predicted(results):
+        posterior = bm.study.recovery(results)
+        lower, upper = posterior["posterior_predictive"]["rate"].quantile([0.005, 0.995])
+        return bool(lower <= posterior["observed_data"]["rate"].item() <= upper)
+
+    table = by_cell(0).table
+    drifting = table.assign(chosen=table["chosen"].where(table["replication"] <= 10, 1))
+    assert [is_predicted(bm.study.Results.from_table(own, ["k"])) for own in (table, drifting)] == [True, False]
 
 
 def test_the_reanalysis_recovers_known_rates():
