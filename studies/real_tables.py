@@ -146,7 +146,7 @@ def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", nargs="?", type=Path, help="a folder of labelled tables")
     parser.add_argument("--max-k", type=int, default=10, metavar="K", help="the most clusters to try (default: 10)")
-    parser.add_argument("--out", type=Path, default=Path("output", "real_tables"), metavar="DIR", help="for scores.csv")
+    parser.add_argument("--out", type=Path, default=Path("output", "real_tables"), metavar="DIR", help="for the scores")
     options = parser.parse_args()
     if options.max_k < 2:
         parser.error("--max-k must be at least 2")
@@ -158,6 +158,8 @@ def main(options: argparse.Namespace) -> None:
     options.out.mkdir(parents=True, exist_ok=True)
     results = scores(options.folder, range(1, options.max_k + 1))
     results.round(3).to_csv(options.out / "scores.csv", index=False)
+    tidy = results.rename(columns={"name": "table", "groups": "k", "k": "chosen", "method": "criterion"})
+    bm.study.Results.from_table(tidy, ["table", "kind", "clear", "k"]).save(options.out)
     shown = results.assign(answer=results["k"].astype(str) + results["ari"].map(" ({:.2f})".format))
     each = shown.pivot_table("answer", ["name", "groups"], "method", "first", sort=False)
     print("K, and the adjusted Rand index:", each.to_string(na_rep=""), sep="\n\n", end="\n\n")

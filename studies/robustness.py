@@ -79,7 +79,7 @@ def main(options: argparse.Namespace) -> None:
                 bm.study.Design(factors, ceil(wanted / prod(map(len, factors.values())))),
                 selectors,
                 prior=bm.Prior() if "MAP" in name else None,
-                seed=options.seed,
+                seed=options.seed + ("MAP" in name),  # or it would repeat the data sets of the paper's design
                 out=out / "scenarios" / re.sub(r"\W+", "-", name),
                 executor=executor,
             )
