@@ -4,14 +4,15 @@ from collections.abc import Iterable
 from itertools import islice
 
 LIMITS = {
-    "rows": 50_000_000,
+    "rows": 20_000_000,
     "columns": 10_000,
     "levels": 500,
     "cells in a joint table": 2_000,
     "clusters": 50,
     "starts": 10_000,
-    "bytes in a file": 2_000_000_000,
-    "cells": 1_000_000_000,
+    "bytes in a file": 1_500_000_000,
+    "cells": 250_000_000,
+    "cells in a workbook": 100_000_000,
     "parameters for standard errors": 3_000,
     "columns for checks of pairs": 1_000,
     "rows for coclustering": 20_000,

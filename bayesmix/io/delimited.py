@@ -1,26 +1,31 @@
 """CSV, TSV and the like."""
 
 import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import batched, zip_longest
+from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
 
-import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 from bs4 import UnicodeDammit
 from clevercsv import Detector
 
-from bayesmix.errors import DataError
+from bayesmix.errors import DataError, check_limit
 from bayesmix.io.contents import Contents, Options, windows_1252_notes
 from bayesmix.io.grid import find_table
+from bayesmix.io.sheet import Sheet
 from bayesmix.table.numbers import PLAIN
+from bayesmix.table.source import FORMULA
 
 OPTIONS = ("header", "names", "footer", "separator", "decimal", "encoding")
 
 _SEPARATORS = [",", ";", "\t", "|"]
 _SAMPLE_LINES = 200
+_BATCH_CELLS = 200_000
 
 
 def _text(path: Path, encoding: str | None) -> tuple[str, list[str]]:
@@ -58,53 +63,105 @@ def _sniff(lines: list[str], has_header: bool) -> str:
     return "," if has_header else " "
 
 
-def _rows(lines: list[str], separator: str, width: int) -> Iterator[list[str]]:
-    """The rows of cells. A quotation mark may not join lines that are each a whole row.
+def _rows(lines: list[bytes], done: int, separator: str, width: int) -> Iterator[tuple[list[str], int]]:
+    """The rows of cells after `done` lines, each with the lines that are then done.
 
-    Programs that write tabs seldom quote, so there such a mark is part of its cell.
+    A quotation mark may not join lines that are each a whole row. Programs that write tabs seldom quote, so there
+    such a mark is part of its cell.
     """
 
-    def are_whole_rows(joined: list[str]) -> bool:
+    def are_whole_rows(joined: list[bytes]) -> bool:
         """Whether lines have the table's width and, unless tabs part them, a number in the same place."""
-        rows = [line.rstrip("\r\n").split(separator) for line in joined if line.strip()]
+        rows = [line.decode().rstrip("\r\n").split(separator) for line in joined if line.strip()]
         if width == 1 or any(len(row) != width for row in rows):
             return False
         return separator == "\t" or any(
             all(re.fullmatch(PLAIN, cell) for cell in cells) for cells in zip(*rows, strict=True)
         )
 
-    done = 0
     while done < len(lines):
-        start, remaining = done, (lines[number] for number in range(done, len(lines)))
+        start, remaining = done, (lines[number].decode() for number in range(done, len(lines)))
         reader = csv.reader(remaining, delimiter=separator, skipinitialspace=True, strict=True)
         try:
             for row in reader:
                 end = start + reader.line_num
                 if end > done + 1 and are_whole_rows(lines[done:end]):
                     raise csv.Error(f"it would join lines {done + 1} to {end}")
-                yield row
-                done = end
+                yield row, (done := end)
         except csv.Error as error:
             if separator != "\t":
                 raise DataError(f"Line {done + 1} has a stray or unclosed quotation mark: {error}.") from None
-            yield lines[done].rstrip("\r\n").split(separator)
-            done += 1
+            yield lines[done].decode().rstrip("\r\n").split(separator), (done := done + 1)
 
 
-def _padded(rows: tuple[list[str], ...]) -> pd.DataFrame:
-    return pd.DataFrame(dict(enumerate(zip_longest(*rows))), range(len(rows)), dtype=str)
+def _regular(lines: list[bytes], separator: str, width: int) -> list[pa.Array] | None:
+    """The columns of lines that are each a whole row with nothing amiss. Arrow reads those many times faster."""
+    mark, names = f"\\x{{{ord(separator):x}}}", list(map(str, range(width)))
+    cell = rf'("([^"\r\n]|"")*"|([^" {mark}][^"{mark}]*)?)'
+    are_sound = pc.match_substring_regex(pa.array(lines), rf"^{cell}({mark}{cell})*[\r\n]*$")
+    if not separator.isascii() or not pc.all(are_sound).as_py():
+        return None
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(joined := b"".join(lines)),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=len(joined) + 1, use_threads=False),
+            pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+        )
+    except pa.ArrowInvalid:  # a row of another width
+        return None
+    return [column.combine_chunks() if column.num_chunks > 1 else column.chunk(0) for column in table.columns]
 
 
-def read(path: Path, options: Options) -> Contents:
+def _batches(lines: list[bytes], separator: str, width: int) -> Iterator[list[pa.Array]]:
+    """The columns of some rows at a time. A cell that its row lacks is null."""
+    done = 0
+    while done < len(lines):
+        end = min(done + max(_BATCH_CELLS // width, 100), len(lines))
+        if columns := _regular(lines[done:end], separator, width):
+            done = end
+        else:
+            rows, reader = [], _rows(lines, done, separator, width)
+            while done < end:
+                row, done = next(reader)
+                rows.append(row or [""])
+            columns = [pa.array(column, pa.large_string()) for column in zip_longest(*rows)]
+        check_limit("cells", len(columns) * len(lines), "Save fewer rows or columns.")
+        yield columns
+
+
+def _sheet(batches: list[list[pa.Array]]) -> Sheet:
+    """Without the apostrophes that keep a spreadsheet from running text as a formula."""
+    sheet = Sheet.of(
+        [
+            [batch[j] if j < len(batch) else pa.nulls(len(batch[0]), pa.large_string()) for batch in batches]
+            for j in range(max(map(len, batches)))
+        ]
+    )
+    if not pc.any(pc.starts_with(sheet.cells, "'")).as_py():
+        return sheet
+    return replace(sheet, cells=pc.replace_substring_regex(sheet.cells, f"^'({FORMULA})", r"\1"))
+
+
+def _tokenised(path: Path, options: Options) -> tuple[list[list[pa.Array]], str, list[str]]:
+    """The file's batches of columns, its separator, and any notes."""
     text, notes = _text(path, options.encoding)
     text, separator = text.removeprefix("\ufeff").replace("\n\ufeff", "\n"), options.separator
     if hint := re.match(r'"?sep=(.)"?(?=[\r\n])', text):  # Excel's convention
         separator, text = separator or hint[1], text[hint.end() :]
-    lines = io.StringIO(text, newline="").readlines()
-    if not (sample := [line.strip("\r\n") for line in lines[: 5 * _SAMPLE_LINES] if line.strip()][:_SAMPLE_LINES]):
+    lines = text.encode().splitlines(keepends=True)
+    del text
+    first = (line.decode() for line in lines[: 5 * _SAMPLE_LINES])
+    if not (sample := [line.strip("\r\n") for line in first if line.strip()][:_SAMPLE_LINES]):
         raise DataError(f"{path.name} is empty.")
     separator = separator or _sniff(sample, has_header=options.header != ())
     width = Counter(len(next(csv.reader([line], delimiter=separator))) for line in sample).most_common(1)[0][0]
-    grid = pd.concat(map(_padded, batched(_rows(lines, separator, width), 50_000)), ignore_index=True)
-    table = find_table(grid.set_axis(grid.index + 1), options, separator)
-    return table._replace(notes=notes + table.notes)
+    return list(_batches(lines, separator, width)), separator, notes
+
+
+def read(path: Path, options: Options) -> Contents:
+    batches, separator, notes = _tokenised(path, options)
+    sheet = _sheet(batches)
+    del batches
+    found = find_table(sheet, options, separator)
+    return found.contents(sheet.only(found.rows).written, notes)

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from bayesmix.errors import DataError, listing
 from bayesmix.io.header import shape_of
+from bayesmix.io.sheet import Sheet
 from bayesmix.table.cells import Cells
 from bayesmix.table.levels import NO_ANSWER
 from bayesmix.table.numbers import Marks, is_number, parse
@@ -22,12 +23,12 @@ _NOTE = re.compile(
 )
 
 
-def _share_that_sums_up(row: pd.Series, above: pd.DataFrame, marks: Marks, *, or_averages: bool) -> float:
+def _share_that_sums_up(row: pd.Series, above: Sheet, marks: Marks, *, or_averages: bool) -> float:
     """Of a row's numbers, the share that are their column's sum, or mean, as nearly as rounding allows."""
     agreements = []
     for position, cell in row[is_number(row)].head(5).items():
         try:
-            values = Cells(Written(above[position], marks)).parsed[0]
+            values = Cells(Written(above.column(position), marks)).parsed[0]
             (stated,), _ = parse(pa.array([cell]), position, marks)
         except DataError:
             continue
@@ -38,13 +39,13 @@ def _share_that_sums_up(row: pd.Series, above: pd.DataFrame, marks: Marks, *, or
     return float(np.mean(agreements)) if agreements else 0.0
 
 
-def _is_total(written: pd.Series, above: pd.DataFrame, marks: Marks, stands_apart: bool) -> bool:
+def _is_total(written: pd.Series, above: Sheet, marks: Marks, stands_apart: bool) -> bool:
     labels = written[~is_number(written)]
     position = next((j for j, label in labels.items() if _TOTAL.fullmatch(label) or _SUMMARY.fullmatch(label)), None)
     if position is None:
-        could_be = len(labels) <= 1 and (len(written) < above.shape[1] or len(labels) == 1)
+        could_be = len(labels) <= 1 and (len(written) < above.width or len(labels) == 1)
         return could_be and _share_that_sums_up(written, above, marks, or_averages=False) > 0.5
-    label, column = labels[position], above[position]
+    label, column = labels[position], above.column(position)
     if (column == label).any():
         return False
     follows_one = (
@@ -74,9 +75,9 @@ def _holds_codes(column: pd.Series) -> bool:
     )
 
 
-def _is_footnote(written: pd.Series, above: pd.DataFrame, stands_apart: bool) -> bool:
-    text, column = written.iloc[0], above.iloc[:, 0]
-    if len(written) > 1 or above.shape[1] == 1 or written.index[0] != column.name or (column == text).any():
+def _is_footnote(written: pd.Series, above: Sheet, stands_apart: bool) -> bool:
+    text, column = written.iloc[0], above.column(0)
+    if len(written) > 1 or above.width == 1 or written.index[0] != column.name or (column == text).any():
         return False
     sample = column.head(_SAMPLE)
     if is_number(written).all() or shape_of(text) in set(sample.map(shape_of)):
@@ -86,14 +87,15 @@ def _is_footnote(written: pd.Series, above: pd.DataFrame, stands_apart: bool) ->
     return bool(_NOTE.match(text) or is_long or (is_phrase and (stands_apart or _holds_codes(column))))
 
 
-def find_footer(body: pd.DataFrame, marks: Marks, is_short: pd.Series) -> dict[int, str]:
-    """What each closing row is, by its number. `is_short` marks the rows of a text file that lack separators."""
+def find_footer(body: Sheet, marks: Marks) -> dict[int, str]:
+    """What each closing row is, by its number."""
     footer: dict[int, str] = {}
     gaps = np.diff(body.index) > 1
     has_regular_rows = gaps[:-_MOST_ROWS].sum() == 0 and len(gaps) > _MOST_ROWS
     for position in range(len(body) - 1, max(len(body) - 1 - _MOST_ROWS, 0), -1):
-        stands_apart = (has_regular_rows and gaps[position - 1]) or is_short[body.index[position]]
-        row, above = body.iloc[position].astype(str), body.iloc[:position]
+        lacks_separators = body[position : position + 1].lacks(np.array([min(1, body.width - 1)])).item()
+        stands_apart = (has_regular_rows and gaps[position - 1]) or lacks_separators
+        row, above = body.row(position), body[:position]
         if _is_total(row[row != ""], above, marks, stands_apart):
             footer[row.name] = "a total"
         elif _is_footnote(row[row != ""], above, stands_apart):
@@ -103,7 +105,7 @@ def find_footer(body: pd.DataFrame, marks: Marks, is_short: pd.Series) -> dict[i
     return footer
 
 
-def subtotal_notes(body: pd.DataFrame) -> list[str]:
+def subtotal_notes(body: Sheet) -> list[str]:
     """A note on rows among the data that call themselves a total."""
-    rows = body.index[body.iloc[:, 0].str.fullmatch(_TOTAL.pattern, case=False)]
+    rows = body.index[body.column(0).str.fullmatch(_TOTAL.pattern, case=False)]
     return [f"Rows {listing(rows)} are read as data. If they are totals, delete them."] if len(rows) else []

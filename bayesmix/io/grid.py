@@ -1,18 +1,22 @@
 """Finds the table in a sheet of cells: its header, its rows of data, and its decimal mark."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from bayesmix.errors import DataError, listing
 from bayesmix.io.contents import Contents, Options
 from bayesmix.io.footer import find_footer, subtotal_notes
 from bayesmix.io.header import Head, Header, find_header
+from bayesmix.io.sheet import Sheet
 from bayesmix.table import numbers
 from bayesmix.table.numbers import Marks
-from bayesmix.table.source import FORMULA, Written
+from bayesmix.table.source import Written
 
 type Range = tuple[tuple[int, int], tuple[int, int]]
 """The first and the last cell of a merged range, each as its row's number and its column's position."""
@@ -21,32 +25,29 @@ _HEAD = 200  # rows searched for the header
 _SAMPLE_CELLS = 100_000  # cells searched for the decimal mark
 
 
-def _by_column(grid: pd.DataFrame, function: Callable[[pd.Series], pd.Series]) -> pd.DataFrame:
-    return pd.DataFrame({position: function(column) for position, column in grid.items()})
+class Found(NamedTuple):
+    """Where a sheet's table is. The last two fields have an entry for each column that is used."""
+
+    rows: pd.Index
+    marks: Marks
+    notes: list[str]
+    positions: dict[str, int]  # by the column's name
+    under_question: list[bool]
+
+    def contents(self, cells_of: Callable[[int, str], pd.Series], notes: list[str]) -> Contents:
+        """Given what takes a column's position and name to its cells, and the reader's own notes."""
+        columns = zip(self.positions.items(), self.under_question, strict=True)
+        return Contents(
+            {name: Written(cells_of(j, name), self.marks, under_question=under) for (name, j), under in columns},
+            notes + self.notes,
+        )
 
 
-def _without_guards(column: pd.Series) -> pd.Series:
-    """Without the apostrophes that keep a spreadsheet from running text as a formula."""
-    if column.dtype != "str" or not column.str.startswith("'").any():
-        return column
-    return column.str.replace(f"^'({FORMULA})", r"\1", regex=True)
-
-
-def _rows_where_all(text: pd.DataFrame, test: Callable[[pd.Series], pd.Series]) -> pd.Index:
-    """The rows whose every cell passes a test. Few do, so each column is asked only about those that are left."""
-    rows = text.index
-    for _, column in text.items():
-        if (rows := rows[test(column[rows])]).empty:
-            break
-    return rows
-
-
-def _check_widths(grid: pd.DataFrame, first: int, rows: pd.Index) -> None:
+def _check_widths(sheet: Sheet, first: int, rows: pd.Index) -> None:
     """Refuse rows of a text file that have lost or gained a separator, since their cells may have shifted."""
-    top = grid.loc[first]
-    short = grid.loc[rows, top[top.fillna("").str.strip() != ""].index[-1]].isna()
-    beyond = grid.loc[rows, top.isna()].fillna("")
-    long = (beyond != "").any(axis=1) if beyond.shape[1] else short & False
+    top, body, columns = sheet.only(pd.Index([first])), sheet.only(rows), np.arange(sheet.width)
+    short = body.lacks(columns[top.is_filled(columns)[0]][-1:]).any(1)
+    long = body.is_filled(columns[top.lacks(columns)[0]]).any(1)
     for fault, where in (("fewer", short), ("more", long)):
         if where.any():
             raise DataError(
@@ -55,31 +56,34 @@ def _check_widths(grid: pd.DataFrame, first: int, rows: pd.Index) -> None:
             )
 
 
-def _marks(body: pd.DataFrame, decimal: str | None, separator: str | None) -> Marks:
+def _marks(body: Sheet, decimal: str | None, separator: str | None) -> Marks:
     """The decimal mark that the user gave, or that the sheet's text shows, or that its format usually has."""
     if decimal:
         return Marks(decimal, "the user")
     custom = Marks("." if separator == "," else None, doubts_point=separator == ";")
-    head = body.head(max(_SAMPLE_CELLS // body.shape[1], 20))
-    cells = pd.Series(head.to_numpy(object).ravel(), dtype=object, index=list(head.columns) * len(head))
-    cells = cells[[isinstance(cell, str) and cell != "" for cell in cells]].astype(str).str.strip()
-    cells = cells[(numbers.is_number(cells).groupby(level=0).transform("mean") > 0.5).to_numpy()]
-    with_commas = [] if separator == ";" else cells.index[cells.str.contains(",")].unique()
-    has_points = separator == "," and "." in numbers.marks_shown(cells.reset_index(drop=True))
-    assumed = Marks(".", "the file") if has_points else custom
-    lists = [position for position in with_commas if numbers.is_option_list(pa.array(cells.loc[[position]]), assumed)]
-    shown = numbers.marks_shown(cells.drop(lists).reset_index(drop=True))
+    cells = body[: max(_SAMPLE_CELLS // body.width, 20)].to_numpy()
+    codes, shapes = numbers.shapes_of(cells.ravel())
+    codes, readable = codes.reshape(cells.shape), numbers.readable_with(shapes)
+    is_number = numbers.is_number(shapes).to_numpy()[codes]
+    is_numeric = is_number.sum(0) > (cells != "").sum(0) / 2
+
+    def shown_in(columns: np.ndarray) -> set[str]:
+        return numbers.shown_by(readable.iloc[np.unique(codes[:, columns])])
+
+    has_points = separator == "," and "." in shown_in(is_numeric)
+    assumed, with_commas = Marks(".", "the file") if has_points else custom, shapes.str.contains(",").to_numpy()
+    for position in np.flatnonzero(is_numeric & with_commas[codes].any(0) & (separator != ";")):
+        is_numeric[position] = not numbers.is_option_list(pa.array([*filter(None, cells[:, position])]), assumed)
+    shown = shown_in(is_numeric)
     return Marks(shown.pop(), "the file") if len(shown) == 1 else Marks(doubts_point=True) if shown else custom
 
 
-def _header(
-    text: pd.DataFrame, given: tuple[int, ...] | None, merged: list[Range]
-) -> tuple[Header, pd.Index, list[str]]:
+def _header(text: Sheet, given: tuple[int, ...] | None, merged: Sequence[Range]) -> tuple[Header, pd.Index, list[str]]:
     """The header, the numbers of its rows, and a note if the row under it may belong to it."""
     if empty := [row for row in given or () if row not in text.index]:
         raise DataError(f"Row {empty[0]} is empty, so it cannot be the `header`.")
     start = text.index.get_loc(given[0]) if given else 0
-    head = Head(text.iloc[start : start + _HEAD])
+    head = Head(text[start : start + _HEAD])
     header = find_header(head, None if given is None else [head.cells.index.get_loc(row) for row in given])
     rows, after = head.cells.index[header.rows], max(header.rows, default=-1) + 1
     if given is None and len(rows) == 1 and any(a == b == rows[0] and left < right for (a, left), (b, right) in merged):
@@ -90,29 +94,28 @@ def _header(
     return header, rows, []
 
 
-def _header_again(body: pd.DataFrame, header: pd.DataFrame) -> list[int]:
+def _equal(names: np.ndarray, cells: pa.Array, columns: np.ndarray) -> pa.Array:
+    own = pa.array(names[columns], cells.type)
+    return pc.equal(cells, own.take(np.arange(len(cells)) % len(own)))
+
+
+def _header_again(body: Sheet, header: Sheet) -> list[int]:
     """The rows that repeat the header, as joined files have. Some name must be no value of its column."""
     again = []
-    for _, names in header.iterrows():
-        rows = _rows_where_all(body, lambda column, names=names: column == names[column.name])  # type: ignore[misc]
-        words = names[~numbers.is_number(names.astype(str)) & (names != "")] if len(rows) else names[:0]
-        again += list(rows) if any((body[j] == word).sum() == len(rows) for j, word in words.items()) else []
+    for names in map(header.row, range(len(header))):
+        rows = body.rows_where_all(partial(_equal, names.to_numpy()))
+        words = names[~numbers.is_number(names) & (names != "")] if len(rows) else names[:0]
+        again += list(rows) if any((body.column(j) == word).sum() == len(rows) for j, word in words.items()) else []
     return again
 
 
-def _names(header: Header, used: list[int], given: tuple[str, ...] | None) -> list[str]:
+def _names(header: Header, used: list[int], places: Sequence[int], given: tuple[str, ...] | None) -> list[str]:
     if given is not None and len(given) != len(used):
         raise DataError(f"`names` has {len(given)} names, and the file has {len(used)} columns.")
-    names = list(given or (header.names[position] or f"Unnamed {position + 1}" for position in used))
+    names = list(given or (header.names[position] or f"Unnamed {places[position] + 1}" for position in used))
     if repeated := pd.Index(names)[pd.Index(names).duplicated()].unique().tolist():
         raise DataError(f"The header has {listing(repeated)} more than once. Rename those columns.")
     return names
-
-
-def _fill(cells: pd.DataFrame, merged: Iterable[Range]) -> None:
-    for (top, left), (bottom, right) in merged:
-        if top in cells.index and left in cells.columns:
-            cells.loc[top:bottom, left:right] = cells.loc[top, left]
 
 
 def _notes(asides: dict[int, str], empty: int) -> list[str]:
@@ -122,42 +125,45 @@ def _notes(asides: dict[int, str], empty: int) -> list[str]:
     return [f"Passed over in the file: {'; '.join(passed)}."] if passed else []
 
 
-def find_table(grid: pd.DataFrame, options: Options, separator: str | None, merged: Iterable[Range] = ()) -> Contents:
-    """The table in a grid indexed by row number. NaN is a cell that a row lacks. A workbook has no separator."""
-    grid = _by_column(grid, _without_guards)
-    text = _by_column(grid, lambda column: column.fillna("").astype(str).str.strip())
-    empty = _rows_where_all(text, lambda column: column.str.fullmatch(r"([-=_:]{3,})?"))
-    if len(text := text.drop(empty)) < (1 if options.header == () else 2):
+def find_table(
+    sheet: Sheet,
+    options: Options,
+    separator: str | None = None,
+    *,
+    merged: Sequence[Range] = (),
+    strings: Sheet | None = None,
+    places: Sequence[int] = (),
+) -> Found:
+    """A text file has a `separator`. A workbook has the rest: `strings` are its cells that are text, and `places`
+    where the sheet's columns stand in it.
+    """
+    empty = sheet.rows_where_all(lambda cells, _: pc.match_substring_regex(cells, "^([-=_:]{3,})?$"))
+    if len(text := sheet.drop(empty)) < (1 if options.header == () else 2):
         raise DataError("The file has no rows of data under a header.")
 
-    header, header_rows, notes = _header(text, options.header, merged := list(merged))
+    header, header_rows, notes = _header(text, options.header, merged)
     titles = text.index[text.index < min(header_rows, default=0)]
     asides = dict.fromkeys(titles, "a title") | dict.fromkeys(header_rows[1:], "a further header")
-    body = text.loc[max(header_rows, default=0) + 1 :]
-    asides |= dict.fromkeys(again := _header_again(body, text.loc[header_rows]), "the header again")
+    body = text[text.index > max(header_rows, default=0)]
+    asides |= dict.fromkeys(again := _header_again(body, text.only(header_rows)), "the header again")
     named = np.flatnonzero([bool(name) for name in header.names])
     across = [top for (top, left), (_, right) in merged if len(named) > 1 and left <= named[0] and right >= named[-1]]
     asides |= dict.fromkeys(headings := [row for row in across if row in body.index], "a heading")
-    if (body := body.drop([*again, *headings])).empty or len(body) <= (options.footer or 0):
+    if len(body := body.drop([*again, *headings])) <= (options.footer or 0):
         raise DataError("The file has no rows of data under a header.")
-    marks = _marks(grid.loc[body.index[:_SAMPLE_CELLS]], options.decimal, separator)
+    marks = _marks(body if strings is None else strings.only(body.index), options.decimal, separator)
     if options.footer is None:
-        footer = find_footer(body, marks, grid.iloc[:, min(1, grid.shape[1] - 1)].isna())
+        footer = find_footer(body, marks)
     else:
         footer = dict.fromkeys(body.index[len(body) - options.footer :], "the footer")
-    rows = body.index[: len(body) - len(footer)]
+    data = body[: len(body) - len(footer)]
     if separator:
-        _check_widths(
-            grid, header_rows[-1 if header.under_question.any() else 0] if len(header_rows) else rows[0], rows
-        )
+        first = header_rows[-1 if header.under_question.any() else 0] if len(header_rows) else data.index[0]
+        _check_widths(sheet, first, data.index)
 
     is_named = [bool(name) and len(header_rows) > 0 for name in header.names]
-    used = [j for j in grid.columns if is_named[j] or (body[j].iloc[: len(rows)] != "").any()]
-    cells = grid.loc[rows, used]
-    _fill(cells, merged)
-    columns: dict[Hashable, Written] = {
-        name: Written(cells[j].fillna("").rename(name), marks, under_question=bool(header.under_question[j]))
-        for name, j in zip(_names(header, used, options.names), used, strict=True)
-    }
-    notes += subtotal_notes(body.iloc[: len(rows)]) if options.footer is None else []
-    return Contents(columns, _notes(asides | footer, ((empty > rows[0]) & (empty < rows[-1])).sum()) + notes)
+    used = [j for j in range(sheet.width) if is_named[j] or data.is_filled(np.array([j])).any()]
+    names = _names(header, used, places or range(sheet.width), options.names)
+    notes += subtotal_notes(data) if options.footer is None else []
+    notes[:0] = _notes(asides | footer, ((empty > data.index[0]) & (empty < data.index[-1])).sum())
+    return Found(data.index, marks, notes, dict(zip(names, used, strict=True)), header.under_question[used].tolist())

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.errors import DataError, listing
+from bayesmix.io.sheet import Sheet
 from bayesmix.table.cells import BLANKS, NUMERIC_BLANKS
 from bayesmix.table.levels import NO_ANSWER
 from bayesmix.table.numbers import is_number
@@ -39,11 +40,11 @@ def shape_of(text: str) -> str:
 class Head:
     """The first rows of a sheet that are not empty, as stripped text."""
 
-    cells: pd.DataFrame
+    cells: Sheet
 
     @cached_property
     def text(self) -> np.ndarray:
-        return self.cells.to_numpy(object)
+        return self.cells.to_numpy()
 
     @cached_property
     def filled(self) -> np.ndarray:
@@ -51,8 +52,7 @@ class Head:
 
     @cached_property
     def numeric(self) -> np.ndarray:
-        codes, distinct = pd.factorize(self.text.ravel())
-        return is_number(pd.Series(distinct, dtype=str)).to_numpy()[codes].reshape(self.text.shape)
+        return is_number(pd.Series(self.text.ravel(), dtype=object)).to_numpy().reshape(self.text.shape)
 
     def is_tick_box(self, row: int) -> np.ndarray:
         """Which columns hold, below a row, only its text and empty cells."""

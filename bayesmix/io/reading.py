@@ -6,15 +6,14 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from bayesmix.errors import DataError, check_limit, check_whole
 from bayesmix.files import Location
+from bayesmix.io import dtypes
 from bayesmix.io.contents import Contents, Options
-from bayesmix.table.cells import BLANKS, Cells
 from bayesmix.table.frames import as_list
-from bayesmix.table.source import Source, Written
+from bayesmix.table.source import Source
 
 _READERS = {
     **dict.fromkeys((".sav", ".zsav", ".por", ".dta", ".sas7bdat", ".xpt"), "labelled"),
@@ -22,8 +21,6 @@ _READERS = {
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
 }
 """The module for each extension. It has `read` and the `OPTIONS` that apply, and is imported when it is needed."""
-
-_CODE = r"0\d+|\+\d{7,}|\d{16,}"  # leading zeros and more digits than a float holds must be given back as they were
 
 
 def checked_options(
@@ -67,40 +64,13 @@ def _contents(path: Path, options: Options) -> tuple[Contents, bool]:
     return contents, "decimal" in reader.OPTIONS
 
 
-def _as_text(series: pd.Series) -> pd.Series:
-    text = series.astype(str).str.strip()
-    return text.mask(text.str.lower().isin(BLANKS))
-
-
-def _typed(column: Written) -> pd.Series:
-    """Numbers if every cell is one, booleans for a tick box, and otherwise text, with NaN for a missing cell."""
-    cells, series = Cells(column), column.cells
-    if cells.tick is not None:
-        return pd.Series(cells.distinct[0] >= 0, series.index)
-    if series.dtype not in ("str", object):
-        return series
-    if cells.has_spelling(_CODE):
-        return _as_text(series)
-    values, words = cells.parsed
-    if cells.is_numeric or (np.isnan(values).all() and not words.any()):
-        is_whole = (values % 1 == 0).all() and (np.abs(values) < 2**53).all()
-        return pd.Series(values.astype(int) if is_whole else values, series.index)
-    text = _as_text(series)
-    if series.dtype == object and not words.any():
-        return series.mask(text.isna())
-    if cells.notation.decimal and not cells.notation.unit:  # the file's decimal mark is known only here
-        return text.mask(
-            np.isfinite(values) & text.str.contains("[.,]"), pd.Series(values, text.index).map("{:.15g}".format)
-        )
-    return text
-
-
 def read_file(path: Location, options: Options, *, typed: bool, row_numbers: bool) -> pd.DataFrame:
     """A file as a DataFrame that carries its `Source`. Unless `typed`, its cells are as they were written."""
     path = Path(path).expanduser()
     contents, has_text_numbers = _contents(path, options)
     columns = contents.columns
-    frame = pd.DataFrame({name: _typed(c) if typed and has_text_numbers else c.cells for name, c in columns.items()})
+    cells = {name: dtypes.typed(c) if typed and has_text_numbers else c.cells for name, c in columns.items()}
+    frame = pd.DataFrame(cells, next((column.cells.index for column in columns.values()), None), copy=False)
     if not row_numbers:
         frame = frame.reset_index(drop=True)
     frame.attrs = {"notes": contents.notes, "source": Source.of(path.suffix.casefold() or "text", columns, frame)}

@@ -2,21 +2,25 @@
 
 import re
 import warnings
-from collections.abc import Iterator
-from dataclasses import replace
+from bisect import bisect
+from collections.abc import Callable, Iterable, Iterator
+from math import prod
 from pathlib import Path
-from typing import cast
+from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 from python_calamine import CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
-from bayesmix.errors import DataError, listing
+from bayesmix.errors import DataError, check_limit, listing
 from bayesmix.io.contents import Contents, Options
 from bayesmix.io.grid import find_table
+from bayesmix.io.sheet import Sheet
 from bayesmix.table.source import Percentage
 
 OPTIONS = ("header", "names", "footer", "sheet", "decimal")
 
+_TOO_LARGE = "Empty cells count, up to the last that is filled. Delete any stray one, or save the table as CSV."
 _FORMAT_ROWS = 200  # formats are slow to read, so a sheet with no percentage in this many rows is taken to have none
 
 
@@ -75,17 +79,45 @@ def _narrowed(cells: pd.Series) -> pd.Series:
     return cells if kinds & {str, Percentage} else cells.mask(cells == "").infer_objects()
 
 
+def _columns(rows: list[list[Any]]) -> dict[int, list[object]]:
+    """By position. Of each run of empty columns only the first is kept, so a stray cell far out costs nothing."""
+    columns, follows_empty = {}, False
+    for position, cells in enumerate(zip(*rows, strict=True)):
+        is_empty = cells.count("") == len(cells)
+        if not (is_empty and follows_empty):
+            columns[position] = [_plain(cell) for cell in cells]
+        follows_empty = is_empty
+    return columns
+
+
+def _as_sheet(columns: Iterable[list[object]], text_of: Callable[[object], str]) -> Sheet:
+    return Sheet.of([[pa.array(map(text_of, cells), pa.large_string())] for cells in columns])
+
+
 def read(path: Path, options: Options) -> Contents:
     with CalamineWorkbook.from_path(path) as book:
         sheet, notes = _choose_sheet(book, path, options.sheet)
-        rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
-        merged = [] if path.suffix.casefold() == ".ods" else sheet.merged_cell_ranges
+        check_limit("cells in a workbook", prod(1 + last for last in sheet.end or ()), _TOO_LARGE)
+        rows: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+        ranges = [] if path.suffix.casefold() == ".ods" else sheet.merged_cell_ranges
     for row, column in list(_percent_cells(path, sheet.name)):
-        rows[row][column] = Percentage(f"{100 * cast(float, rows[row][column]):.12g}")
-    grid = pd.DataFrame([[_plain(cell) for cell in row] for row in rows], range(1, len(rows) + 1), dtype=object)
+        rows[row][column] = Percentage(f"{100 * rows[row][column]:.12g}")
+    columns = _columns(rows)
+    del rows
+    places = list(columns)
+    merged = [
+        ((a + 1, bisect(places, left) - 1), (b + 1, bisect(places, right) - 1))
+        for (a, left), (b, right) in ranges or ()
+    ]
+    strings = _as_sheet(columns.values(), lambda cell: cell if isinstance(cell, str) else "")
     try:
-        table = find_table(grid, options, None, [((a + 1, left), (b + 1, right)) for (a, left), (b, right) in merged])
+        found = find_table(_as_sheet(columns.values(), str), options, merged=merged, strings=strings, places=places)
     except DataError as error:
         raise DataError(" ".join([str(error), *notes])) from None
-    columns = {name: replace(column, cells=_narrowed(column.cells)) for name, column in table.columns.items()}
-    return Contents(columns, notes + table.notes)
+    cells = pd.DataFrame({j: columns[places[j]] for j in found.positions.values()}, strings.index, dtype=object).loc[
+        found.rows
+    ]
+    for (top, left), (bottom, right) in merged:
+        if top in cells.index and left in cells.columns:
+            cells.loc[top:bottom, left:right] = cells.loc[top, left]
+    return found.contents(lambda position, name: _narrowed(cells[position]).rename(name), notes)

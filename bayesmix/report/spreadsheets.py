@@ -10,7 +10,7 @@ from bayesmix.fitting.result import Fit
 from bayesmix.table.cells import Cells
 from bayesmix.table.frames import numbered
 from bayesmix.table.levels import as_level
-from bayesmix.table.numbers import is_number, marks_shown
+from bayesmix.table.numbers import is_number, readable_with, shapes_of, shown_by
 from bayesmix.table.source import FORMULA, Written, as_written
 
 
@@ -57,7 +57,7 @@ def _unambiguous(column: Written) -> pd.Series:
     with suppress(DataError):
         cells = Cells(column)
         if (
-            not marks_shown(pd.Series(column.cells.unique()).str.strip())
+            not shown_by(readable_with(shapes_of(column.cells.str.strip())[1]))
             and cells.is_numeric
             and not cells.notation.unit
         ):

@@ -1,6 +1,6 @@
 """The one grammar of numbers as people write them: `1,234.5`, `1.234,5`, `12%`, `$40`, `70 kg`."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +21,7 @@ _SIGN = "[-+\N{MINUS SIGN}]?"
 _CURRENCY = f"[{''.join(_CURRENCIES)}]"
 _SYMBOL = f"{_CURRENCY}|%|°[CF]|[kK]|[km]?g|lbs?|[cmk]?m|ml|mmHg|bpm|y|yrs?|h|min"  # units that need no space
 _UNIT = rf"[{_SPACES}]*(?:{_SYMBOL})|[{_SPACES}]\pL{{1,8}}(?:/\pL{{1,4}}[2²]?)?"
+_ONES = str.maketrans("23456789", "1" * 8)
 _OPTION = "([1-9]|1[0-9]|20)"  # the number of an option that can be ticked
 _NUMBER = (
     rf"^(?P<open>\(?)(?P<sign>{_SIGN})(?P<before>(?:{_CURRENCY}|%)?)[{_SPACES}]*(?P<late_sign>{_SIGN})"
@@ -110,25 +111,45 @@ def _may_be_thousands(text: pa.Array, values: np.ndarray) -> bool:
     return values[~is_whole].max() < 100 and pc.all(pc.match_substring_regex(text, r"^\d{1,3}(\.\d{3})?$")).as_py()
 
 
+def plainly(text: pa.Array, marks: Marks) -> tuple[np.ndarray, Notation] | None:
+    """The numbers, if every text is a plain one that leaves no doubt."""
+    plain = _all_plain(text, marks)
+    return None if plain and marks == Marks() and _may_be_thousands(text, plain[0]) else plain
+
+
 def _readings(text: pd.Series) -> tuple[pd.Series, dict[str, pd.Series], pd.Series]:
     """The digits, the numbers that they are with each decimal mark, and the units."""
     digits, units = _split(text)
     return digits, {mark: _read(digits, mark) for mark in ".,"}, units
 
 
+def shapes_of(text: Iterable[str]) -> tuple[np.ndarray, pd.Series]:
+    """Each text's index among their shapes, and those. The grammar tells no digit but 0 from another, so "2,75" and
+    "1,11" are one.
+    """
+    codes, distinct = pd.factorize(np.asarray(text, object), use_na_sentinel=False)
+    of_distinct, shapes = pd.factorize(np.array([str(cell).translate(_ONES) for cell in distinct], object))
+    return of_distinct[codes], pd.Series(shapes, dtype=str)
+
+
 def is_number(text: pd.Series) -> pd.Series:
     """Which texts are a number with either decimal mark, with at most a currency or a percent sign."""
-    _, numbers, units = _readings(text)
-    return (numbers["."].notna() | numbers[","].notna()) & units.isin(["", "%", *_CURRENCIES])
+    codes, shapes = shapes_of(text)
+    found = shapes.str.fullmatch(PLAIN).to_numpy(copy=True)
+    if (unsure := ~found & shapes.str.contains(r"^\PL*[01]").to_numpy()).any():
+        _, numbers, units = _readings(shapes[unsure])
+        found[unsure] = pd.DataFrame(numbers).notna().any(axis=1) & units.isin(["", "%", *_CURRENCIES])
+    return pd.Series(found[codes], text.index)
 
 
-def _marks_shown(numbers: dict[str, pd.Series]) -> set[str]:
-    return {mark for mark, other in (".,", ",.") if (numbers[mark].notna() & numbers[other].isna()).any()}
+def readable_with(text: pd.Series) -> pd.DataFrame:
+    """For each decimal mark, which texts are numbers."""
+    return pd.DataFrame(_readings(text)[1]).notna()
 
 
-def marks_shown(text: pd.Series) -> set[str]:
+def shown_by(readable: pd.DataFrame) -> set[str]:
     """The decimal marks that some text can only be read with."""
-    return _marks_shown(_readings(text)[1])
+    return {mark for mark, other in (".,", ",.") if (readable[mark] & ~readable[other]).any()}
 
 
 def is_option_list(text: pa.Array, marks: Marks) -> bool:
@@ -168,7 +189,7 @@ def _decimal_mark(
     digits: pd.Series, numbers: dict[str, pd.Series], marks: Marks, column: Hashable
 ) -> tuple[str | None, bool]:
     """The column's decimal mark, if it needs one, and whether the other mark separates its thousands."""
-    shown = _marks_shown(numbers)
+    shown = shown_by(pd.DataFrame(numbers).notna())
     if len(shown) > 1:
         examples = [digits[numbers[mark].notna() & numbers[other].isna()].iloc[0] for mark, other in (".,", ",.")]
         raise DataError(f"Column {column!r} mixes decimal marks, as in {listing(examples)}. Write them all one way.")
@@ -198,9 +219,9 @@ def parse(cells: pa.Array, column: Hashable, marks: Marks) -> tuple[np.ndarray, 
     The column's own cells settle the decimal mark where they can, and `marks` where they cannot. Among words, only
     plain numbers are read.
     """
-    if plain := _all_plain(cells, marks):
-        if marks != Marks() or not _may_be_thousands(cells, plain[0]):
-            return plain
+    if plain := plainly(cells, marks):
+        return plain
+    if _all_plain(cells, marks):
         marks = Marks(doubts_point=True)
     if pc.sum(pc.match_substring_regex(cells, "^[^A-Za-z]*[0-9]")).as_py() <= len(cells) / 2:
         return plain_numbers(cells), Notation()
