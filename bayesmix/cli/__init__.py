@@ -1,5 +1,6 @@
 """The `bayesmix` command. Heavy libraries load only once a command runs, so that `--help` is quick."""
 
+import os
 import sys
 from typing import Annotated
 
@@ -8,6 +9,8 @@ import typer
 import bayesmix
 from bayesmix.cli.predicting import predict
 from bayesmix.cli.selecting import select
+
+_INTERRUPTED = 130
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(select)
@@ -30,6 +33,11 @@ def main() -> None:
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
         app(prog_name="bayesmix")
+    except SystemExit as end:
+        if end.code == _INTERRUPTED:  # Python would wait for any kernel that is still running
+            sys.stdout.flush()
+            os._exit(_INTERRUPTED)
+        raise
     except (bayesmix.DataError, OSError, MemoryError) as error:
         print(f"Error: {str(error) or 'There is not enough memory.'}", file=sys.stderr)
         sys.exit(2 if isinstance(error, bayesmix.DataError) else 1)

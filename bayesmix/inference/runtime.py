@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Callable, Hashable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache, partial, update_wrapper, wraps
 from threading import Lock
 from typing import Any
 
 import jax
 from loky import cpu_count
+
+from bayesmix.inference.interrupts import map_in_pool, off_main_thread
 
 # XLA stays with 256-bit vectors unless told otherwise. Processors without wider ones ignore this.
 # LLVM's expensive passes lengthen compilation, and gain nothing in these small loops.
@@ -32,6 +33,11 @@ def _compiled(function: Callable[..., Any], static: tuple[str, ...], signature: 
     return jax.jit(update_wrapper(partial(function), function), static_argnames=static, compiler_options=_OPTIONS)
 
 
+def _run(compiled: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    with jax.enable_x64(True):
+        return jax.device_get(compiled(*arguments))
+
+
 def kernel(*static: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Compile a function that runs in float64 and returns NumPy arrays. `static` names compile-time arguments."""
 
@@ -43,8 +49,7 @@ def kernel(*static: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
                 compiled = _compiled(
                     function, static, (structure, tuple(getattr(leaf, "shape", ()) for leaf in leaves))
                 )
-            with jax.enable_x64(True):
-                return jax.device_get(compiled(*arguments))
+            return off_main_thread(partial(_run, compiled, arguments))
 
         return call
 
@@ -67,8 +72,4 @@ def in_threads[A, B](function: Callable[[A], B], items: Iterable[A], cores: int 
     items, cores = list(items), cores or threads()
     if min(cores, len(items)) <= 1:
         return [function(item) for item in items]
-    pool = ThreadPoolExecutor(cores)
-    try:
-        return list(pool.map(function, items))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    return map_in_pool(function, items, cores)

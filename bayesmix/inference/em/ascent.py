@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from bayesmix.families.arrays import TINY, Active, Array, ByRow, Natural, Statistics, Values, namespace
 from bayesmix.families.prior import Prior
@@ -167,33 +168,55 @@ def _step(mixture: Model, prior: Prior | None, blocks: Blocks, stop: Stop, slots
     return _Slots(slots.job, theta, point, good, plain, natural, gradient, objective, age + 1, passes, ending)
 
 
-def ascend(
-    mixture: Model, prior: Prior | None, blocks: Blocks, queue: Ascent, count: Array, stop: Stop, n_slots: int
-) -> Ascent:
-    """Run the first `count` starts of `queue`, refilling a slot as soon as its start is finished."""
-    capacity = len(queue.active)
-    blank, zero = jnp.zeros_like(queue.statistics[:n_slots]), jnp.zeros(n_slots, int)
-    theta = jax.tree.map(lambda array: array[:n_slots], queue.theta)
-    going = _Ending(*[jnp.zeros(n_slots, bool)] * 3)
-    slots = _Slots(jnp.arange(n_slots), theta, blank, theta, blank, blank, blank, jnp.zeros(n_slots), zero, zero, going)
+class Progress(NamedTuple):
+    """A queue of `count` starts and some padding. A finished start's result takes its place."""
 
-    def refill(slots: _Slots, results: Ascent, active: Active, finished: Array) -> tuple[_Slots, Ascent]:
-        reached = Ascent(slots.good, active, slots.plain, slots.objective, slots.passes, *slots.ending[1:])
-        target = jnp.where(finished, slots.job, capacity)
-        results = jax.tree.map(lambda old, new: old.at[target].set(new, mode="drop"), results, reached)
-        job = jnp.where(finished, slots.job.max() + finished.cumsum(), slots.job)
-        fresh = jax.tree.map(lambda array: array[jnp.minimum(job, count - 1)], queue.theta)
-        theta, age, passes = _where(finished, (fresh, zero, zero), (slots.theta, slots.age, slots.passes))
-        return slots._replace(job=job, theta=theta, age=age, passes=passes, ending=going), results
+    queue: Ascent
+    count: Array
+    slots: _Slots
 
-    def until_one_finishes(state: tuple[_Slots, Ascent]) -> tuple[_Slots, Ascent]:
-        slots, results = state
-        active, live = queue.active[jnp.minimum(slots.job, count - 1)], slots.job < count
-        slots = jax.lax.while_loop(
-            lambda slots: live.any() & ~(slots.ending.finished & live).any(),  # a stacked table may have none left
-            lambda slots: _step(mixture, prior, blocks, stop, slots, active),
-            slots,
+    @classmethod
+    def none_yet(cls, queue: Ascent, count: int, n_slots: int) -> "Progress":
+        blank, zero = np.zeros_like(queue.statistics[:n_slots]), np.zeros(n_slots, int)
+        theta, going = jax.tree.map(lambda array: array[:n_slots], queue.theta), _Ending(*[zero > 0] * 3)
+        slots = _Slots(np.arange(n_slots), theta, blank, theta, blank, blank, blank, 0.0 * zero, zero, zero, going)
+        return cls(queue, np.array(count), slots)
+
+    @property
+    def live(self) -> Array:
+        """Which slots hold a start."""
+        return self.slots.job < self.count[..., None]
+
+    @property
+    def active(self) -> Active:
+        return self.queue.active[jnp.minimum(self.slots.job, self.count - 1)]
+
+
+def _refill(progress: Progress) -> Progress:
+    """Put the results of finished slots in the queue, and give those slots the next starts."""
+    (queue, count, slots), finished = progress, progress.slots.ending.finished & progress.live
+    reached = Ascent(slots.good, progress.active, slots.plain, slots.objective, slots.passes, *slots.ending[1:])
+    target = jnp.where(finished, slots.job, len(queue.active))
+    queue = jax.tree.map(lambda old, new: old.at[target].set(new, mode="drop"), queue, reached)
+    job = jnp.where(finished, slots.job.max() + finished.cumsum(), slots.job)
+    fresh, zero = jax.tree.map(lambda array: array[jnp.minimum(job, count - 1)], queue.theta), jnp.zeros_like(job)
+    theta, age, passes = _where(finished, (fresh, zero, zero), (slots.theta, slots.age, slots.passes))
+    going = _Ending(*[zero > 0] * 3)
+    return Progress(queue, count, slots._replace(job=job, theta=theta, age=age, passes=passes, ending=going))
+
+
+def ascend(mixture: Model, prior: Prior | None, blocks: Blocks, progress: Progress, stop: Stop, steps: int) -> Progress:
+    """Go on for at most `steps` passes, refilling a slot as soon as its start is finished."""
+
+    def until_one_finishes(state: tuple[Progress, Array]) -> tuple[Progress, Array]:
+        progress, left = state
+        active, live = progress.active, progress.live  # a stacked table may have none left
+        slots, left = jax.lax.while_loop(
+            lambda going: (going[1] > 0) & live.any() & ~(going[0].ending.finished & live).any(),
+            lambda going: (_step(mixture, prior, blocks, stop, going[0], active), going[1] - 1),
+            (progress.slots, left),
         )
-        return refill(slots, results, active, slots.ending.finished & live)
+        return _refill(progress._replace(slots=slots)), left
 
-    return jax.lax.while_loop(lambda state: (state[0].job < count).any(), until_one_finishes, (slots, queue))[1]
+    first = progress, jnp.asarray(steps)
+    return jax.lax.while_loop(lambda state: (state[1] > 0) & state[0].live.any(), until_one_finishes, first)[0]

@@ -10,6 +10,7 @@ from bayesmix.families.base import EStep, ExponentialFamily, Family
 from bayesmix.families.prior import Prior
 from bayesmix.inference.em.ascent import extrapolate
 from bayesmix.inference.em.search import Optimum
+from bayesmix.inference.interrupts import checkpoint
 from bayesmix.model.density import Density
 from bayesmix.model.mixture import Mixture, Theta, reorder
 
@@ -81,6 +82,7 @@ def with_momentum[P](
     statistics, objective = e_step(theta)
     earlier, age, converged = statistics, 0, False
     for _ in range(_MOST_PASSES):
+        checkpoint()
         trial = m_step(extrapolate(statistics, earlier, np.array(age)), theta)
         reached, value = e_step(trial)
         gain = value - objective

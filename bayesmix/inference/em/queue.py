@@ -1,9 +1,10 @@
 """Feeds starts to the EM kernel: in a few fixed shapes, on all cores, or stacked across tables on an accelerator."""
 
 from collections import defaultdict
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from functools import partial
 from math import ceil
+from time import perf_counter
 from typing import Any, NamedTuple
 
 import jax
@@ -12,7 +13,8 @@ import numpy as np
 from bayesmix.families.arrays import Array
 from bayesmix.families.prior import Prior
 from bayesmix.inference.blocks import Blocks
-from bayesmix.inference.em.ascent import Ascent, Model, Stop, ascend
+from bayesmix.inference.em.ascent import Ascent, Model, Progress, Stop, ascend
+from bayesmix.inference.em.packed import Packed
 from bayesmix.inference.runtime import in_threads, kernel, on_accelerator, threads
 
 
@@ -29,12 +31,29 @@ class Request(NamedTuple):
 type Task[T] = Generator[Request, Ascent, T]
 """A search that yields its requests and is sent their results, so that searches can run side by side."""
 
-_ascend = kernel("n_slots")(ascend)
+_SECONDS = 0.5  # of one kernel call, which nothing can interrupt
+_FIRST_WORK = 2e9  # the multiply-adds of a first call, whose time gives the length of the next
+
+_ascend = kernel()(ascend)
 
 
-@kernel("n_slots")
-def _ascend_stacked(tables: tuple[Any, ...], stop: Stop, n_slots: int) -> Ascent:
-    return jax.vmap(partial(ascend, stop=stop, n_slots=n_slots))(*tables)
+@kernel()
+def _ascend_stacked(
+    mixture: Model, prior: Prior | None, blocks: Blocks, progress: Progress, stop: Stop, steps: int
+) -> Progress:
+    return jax.vmap(partial(ascend, stop=stop, steps=steps))(mixture, prior, blocks, progress)
+
+
+def _to_the_end(run: Callable[..., Progress], arguments: tuple[Any, ...], stop: Stop) -> Ascent:
+    """The results do not depend on where one call ends and the next begins."""
+    mixture, prior, blocks, progress = arguments
+    work = blocks.weights.size * progress.slots.point.size * (1 if isinstance(mixture, Packed) else 10)
+    steps = ceil(_FIRST_WORK / work)
+    while progress.live.any():
+        began = perf_counter()
+        progress = run(mixture, prior, blocks, progress, stop, steps)
+        steps = ceil(steps * _SECONDS / (perf_counter() - began))
+    return progress.queue
 
 
 def take(ascent: Ascent, index: Array | slice | int) -> Ascent:
@@ -60,9 +79,9 @@ def _divide(request: Request, least: int) -> list[Array]:
     return [order[first::queues] for first in range(queues)]
 
 
-def _arguments(request: Request, share: Array) -> tuple[Any, ...]:
+def _arguments(request: Request, share: Array, slots: int) -> tuple[Any, ...]:
     queue = take(request.starts, np.pad(share, (0, _capacity(request) - len(share)), "edge"))
-    return request.mixture, request.prior, request.blocks, queue, len(share)
+    return request.mixture, request.prior, request.blocks, Progress.none_yet(queue, len(share), slots)
 
 
 def _collect(shares: Sequence[Array], results: Sequence[Ascent]) -> Ascent:
@@ -77,9 +96,8 @@ def _serve(request: Request, one_of_many: bool) -> Ascent:
     slots = 4 if count < 32 and (one_of_many or is_long) else 16 if is_long else 8
     slots = slots if request.blocks.end is None else 1  # a mixture's own E-step gains nothing from a batch
     shares = _divide(request, min(cores, ceil(count / slots)))
-    return _collect(
-        shares, in_threads(lambda share: _ascend(*_arguments(request, share), request.stop, slots), shares, cores)
-    )
+    results = in_threads(lambda own: _to_the_end(_ascend, _arguments(request, own, slots), request.stop), shares, cores)
+    return _collect(shares, results)
 
 
 def _serve_stacked(requests: dict[int, Request]) -> dict[int, Ascent]:
@@ -88,15 +106,15 @@ def _serve_stacked(requests: dict[int, Request]) -> dict[int, Ascent]:
     groups = defaultdict(list)
     for task, request in requests.items():
         for share in shares[task]:
-            leaves, structure = jax.tree.flatten(arguments := _arguments(request, share))
+            leaves, structure = jax.tree.flatten(arguments := _arguments(request, share, 64))
             groups[structure, tuple(map(np.shape, leaves)), request.stop].append((task, arguments))
     results = defaultdict(list)
     for (*_, stop), members in groups.items():
         tables = [arguments for _, arguments in members]
         power_of_four = 4 ** ceil((len(tables) - 1).bit_length() / 2)  # so that few shapes are ever compiled
-        without_starts = (*tables[0][:-1], 0)
+        without_starts = (*tables[0][:-1], tables[0][-1]._replace(count=np.array(0)))
         tables += [without_starts] * (power_of_four - len(tables))
-        stacked = _ascend_stacked(jax.tree.map(lambda *arrays: np.stack(arrays), *tables), stop, 64)
+        stacked = _to_the_end(_ascend_stacked, jax.tree.map(lambda *arrays: np.stack(arrays), *tables), stop)
         for position, (task, _) in enumerate(members):
             results[task].append(take(stacked, position))
     return {task: _collect(shares[task], results[task]) for task in requests}
