@@ -11,7 +11,7 @@ from bayesmix.fitting.result import Fit
 from bayesmix.inference.derivatives import Point, differentiate, free_entries, laid_flat, reported
 from bayesmix.inference.em.optima import polish
 from bayesmix.inference.em.queue import complete
-from bayesmix.inference.em.search import SAME_OPTIMUM
+from bayesmix.inference.em.record import SAME_OPTIMUM
 from bayesmix.model.logit import Logit
 from bayesmix.model.mixture import Theta
 from bayesmix.table.design import sandwich

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from bayesmix.inference.em.search import SAME_OPTIMUM
+from bayesmix.inference.em.record import SAME_OPTIMUM
 
 
 class Origin(NamedTuple):

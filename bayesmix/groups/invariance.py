@@ -16,7 +16,7 @@ from bayesmix.fitting.result import Fit
 from bayesmix.fitting.sampling import with_bends_held
 from bayesmix.groups.models import Models
 from bayesmix.groups.ratios import bartlett_factor, by_column, effect_on_profiles, effect_on_proportions, ratio_test
-from bayesmix.inference.em.search import SAME_OPTIMUM
+from bayesmix.inference.em.record import SAME_OPTIMUM
 from bayesmix.uncertainty.wald import holm
 
 _CRITERIA = ("BIC", "SABIC", "AIC", "AIC3")

@@ -12,7 +12,7 @@ from bayesmix.fitting.estimation import fit_each_k
 from bayesmix.fitting.result import Fit
 from bayesmix.inference.em.on_host import ascend_on_host, estimates_in
 from bayesmix.inference.em.queue import complete
-from bayesmix.inference.em.search import SAME_OPTIMUM
+from bayesmix.inference.em.record import SAME_OPTIMUM
 from bayesmix.model.membership import Proportions
 from bayesmix.model.specification import Specification
 from bayesmix.table.rows import Table

@@ -16,7 +16,7 @@ from bayesmix.fitting.criteria import Evidence, all_criteria
 from bayesmix.fitting.display import Block, Displayed
 from bayesmix.fitting.own_model.reading import RESPONSIBILITIES, Model
 from bayesmix.fitting.result import Fit
-from bayesmix.inference.em.search import SAME_OPTIMUM
+from bayesmix.inference.em.record import SAME_OPTIMUM
 from bayesmix.inference.mcmc.gibbs import key_from
 from bayesmix.inference.runtime import kernel
 from bayesmix.model.density import noise_probability

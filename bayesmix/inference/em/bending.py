@@ -10,7 +10,8 @@ from scipy.optimize import Bounds, minimize
 from bayesmix.families.arrays import Array, Rows, Statistics
 from bayesmix.families.prior import Prior
 from bayesmix.inference.em.queue import run_alone
-from bayesmix.inference.em.search import ROUGH_TOL, SAME_OPTIMUM, Optimum, Search
+from bayesmix.inference.em.record import SAME_OPTIMUM
+from bayesmix.inference.em.search import ROUGH_TOL, Optimum, Search
 from bayesmix.inference.em.starts import duplicated
 from bayesmix.inference.runtime import in_threads
 from bayesmix.model.bends import INSIDE

@@ -27,16 +27,16 @@ def _extend(search: Search, pilot: dict[int, Optimum], wanted: Sequence[int]) ->
     finish = np.isin(list(pilot), [1, *matter])
     for chosen, limit in ((finish, MOST_PASSES), (~finish, passes // 6)):
         if chosen.any():
-            search.finished.append((yield from search.ascend(take(rough, chosen), Stop(search.tol, limit, True))))
+            search.keep((yield from search.ascend(take(rough, chosen), Stop(search.tol, limit, True))))
 
 
 def _find_rare_clusters(search: Search, wanted: Sequence[int]) -> Task[set[int]]:
     """Look among the worst-fitted rows for clusters too rare to show in a sample. Returns the K improved."""
     values, improved = search.rows[0], set()
     while len(search.ks) > 1:
-        records = {k: search.best(k)[1] for k in search.ks}
+        records = {k: search.best(k).score for k in search.ks}
         k = min(max(search.that_matter(search.ks, records, beyond=1)), max(wanted))
-        below = search.optimum(k - 1, *search.best(k - 1)[::2])
+        below = search.optimum(k - 1, search.best(k - 1))
         surprise = Density(search.mixture, below.theta).log_likelihoods(values)
         worst = search.mixture.features(values[:, np.argpartition(surprise, _WORST_ROWS)[:_WORST_ROWS]]).T
         trials = yield from search.run_em(
@@ -45,9 +45,7 @@ def _find_rare_clusters(search: Search, wanted: Sequence[int]) -> Task[set[int]]
         scores = search.scores(trials)
         if k in improved or scores.max() < records[k] + 1:
             break
-        search.finished.append(
-            (yield from search.run_em(take(trials, scores.argmax(keepdims=True)), search.tol, exact=True))
-        )
+        search.keep((yield from search.run_em(take(trials, scores.argmax(keepdims=True)), search.tol, exact=True)))
         improved.add(k)
     return improved
 

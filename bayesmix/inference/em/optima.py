@@ -20,7 +20,7 @@ def _search_each_k(
     ks = sorted({1, *wanted}) if starts else range(1, max(wanted) + 1)
     search = Search(mixture, prior, rows, ks, tol, seed)
     if starts:
-        yield from search.run(search.random(ks, starts))
+        yield from search.run_random(starts)
     elif search.is_long:
         pilot = yield from _search_each_k(mixture, prior, search.sample, wanted, None, 1e-3, seed)
         return (yield from from_pilot(search, pilot, wanted))

@@ -14,10 +14,10 @@ from bayesmix.inference.em import starts as seeds
 from bayesmix.inference.em.ascent import Ascent, Stop
 from bayesmix.inference.em.packed import Packing
 from bayesmix.inference.em.queue import Request, Task, join, take
+from bayesmix.inference.em.record import SAME_OPTIMUM, Best, Record
 from bayesmix.model.mixture import Mixture, Theta, reorder
 
 MOST_PASSES = 10_000
-SAME_OPTIMUM = 0.01  # starts whose objectives differ by less have reached the same optimum
 
 _SAMPLE = 8192  # a long table is searched on this many rows first
 _ROUND = 16  # random starts for each open K in a round of the adaptive search
@@ -25,6 +25,7 @@ _ROUNDS = 8
 _REPLICATES = 3
 ROUGH_TOL = 0.01  # every start runs to this tolerance, and those within _ROUGH_MARGIN of the best go on
 _ROUGH_MARGIN = 1.5
+_BATCH_NUMBERS = 2**21  # in the statistics of the starts that are run at once
 _FAILED = 1e9  # puts a start behind all others
 
 
@@ -67,7 +68,7 @@ class Search:
         self.packing = Packing.of(mixture, prior, *rows)
         self.blocks = self.packing.blocks if self.packing else Blocks.for_em(mixture, *rows)
         self.width = spare_width(max(ks))
-        self.finished: list[Ascent] = []
+        self.records = {k: Record() for k in ks}
         self.tried = dict.fromkeys(ks, 0)
 
     def begin(self, groups: Sequence[Array]) -> Ascent:
@@ -109,13 +110,13 @@ class Search:
             penalty = _FAILED * self.mixture.has_collapsed(ascent.theta, ascent.statistics, ascent.active)
         return np.nan_to_num(ascent.objective - penalty, nan=-np.inf)
 
-    def best(self, k: int, least: float = -np.inf) -> tuple[Ascent, float, int]:
-        """The best start at `k` whose objective is at least `least`, its score, and how many starts reached it."""
-        self.finished[:] = [join(self.finished)] if len(self.finished) > 1 else self.finished
-        pool = self.finished[0]
-        at_k = np.flatnonzero((pool.active.sum(1) == k) & ~(pool.objective < least))
-        scores = self.scores(take(pool, at_k))
-        return take(pool, int(at_k[scores.argmax()])), scores.max(), int((scores > scores.max() - SAME_OPTIMUM).sum())
+    def keep(self, finished: Ascent) -> None:
+        scores, ks = self.scores(finished), finished.active.sum(1)
+        for k in np.unique(ks):
+            self.records[k].add(finished, np.flatnonzero(ks == k), scores[ks == k])
+
+    def best(self, k: int) -> Best:
+        return self.records[k].best()
 
     def random(self, ks: Sequence[int], count: int) -> list[Array]:
         centres = seeds.random_centres(self.features, self.sample[1], count, max(ks), self.rng)
@@ -123,7 +124,7 @@ class Search:
 
     def grown(self, k: int) -> list[Array]:
         """Starts for `k` + 1 from the best fit at `k`."""
-        best, (values, weights) = self.best(k)[0], self.sample
+        best, (values, weights) = self.best(k).start, self.sample
         responsibilities, fitted = self.mixture.posterior(best.theta, values, best.active)
         return [
             seeds.splits(best.statistics[:k], self.features, responsibilities[:k] * weights, self.rng),
@@ -132,7 +133,15 @@ class Search:
 
     def run(self, groups: Sequence[Array]) -> Task[None]:
         """Run every start to the tolerance."""
-        self.finished.append((yield from self.run_em(self.begin(groups), self.tol, exact=True)))
+        self.keep((yield from self.run_em(self.begin(groups), self.tol, exact=True)))
+
+    def run_random(self, count: int) -> Task[None]:
+        """`count` starts at each K, in batches of bounded memory."""
+        per_start = max(len(self.ks) * self.width * self.mixture.width, len(self.features) // 2)
+        size = max(_BATCH_NUMBERS // per_start, 2)
+        yield from self.run(self.random(self.ks, min(size, count)))
+        for done in range(size, count if self.ks[1:] else 0, size):  # K = 1 needs one start
+            yield from self.run(self.random(self.ks[1:], min(size, count - done)))
 
     def rerun(self, statistics: Statistics) -> Task[Optimum]:
         """The optimum that one start leads to, in a search of its K alone."""
@@ -145,7 +154,7 @@ class Search:
         scores, ks = self.scores(rough), np.sum(rough.active, 1)
         leaders = np.array([max(records.get(k, -np.inf), scores[ks == k].max()) for k in ks])
         if (promising := scores >= leaders - _ROUGH_MARGIN).any():
-            self.finished.append((yield from self.run_em(take(rough, promising), self.tol, exact=True)))
+            self.keep((yield from self.run_em(take(rough, promising), self.tol, exact=True)))
 
     def that_matter(self, wanted: Sequence[int], records: dict[int, float], beyond: int) -> list[int]:
         """The K worth persisting with: one asked for alone, or those up to `beyond` past AIC3's favourite.
@@ -161,15 +170,15 @@ class Search:
         groups = self.random(self.ks, _ROUND)
         for round_ in range(_ROUNDS):
             yield from self.race(groups, records)
-            found = {k: self.best(k)[1:] for k in self.ks}
-            improved = {k for k in self.ks if found[k][0] > records.get(k, -np.inf) + SAME_OPTIMUM}
-            records = {k: score for k, (score, _) in found.items()}
+            found = {k: self.best(k) for k in self.ks}
+            improved = {k for k in self.ks if found[k].score > records.get(k, -np.inf) + SAME_OPTIMUM}
+            records = {k: best.score for k, best in found.items()}
             matter = self.that_matter(wanted, records, beyond=int(round_ < _ROUNDS // 2 - 1))
-            doubtful = [k for k in matter if found[k][1] < _REPLICATES or (k in improved and round_ > 0)]
+            doubtful = [k for k in matter if found[k].hits < _REPLICATES or (k in improved and round_ > 0)]
             groups = self.random(doubtful, 2 * _ROUND) if doubtful else []
             for k in matter if round_ else self.ks[1:]:
                 groups += self.grown(k - 1) if k - 1 in improved else []
-                groups += [seeds.removals(self.best(k + 1)[0].statistics[: k + 1])] if k + 1 in improved else []
+                groups += [seeds.removals(self.best(k + 1).start.statistics[: k + 1])] if k + 1 in improved else []
             if not groups:
                 break
 
@@ -177,17 +186,16 @@ class Search:
         """The best start at each K, such that the likelihood never falls as K grows."""
         chosen = {self.ks[0]: self.best(self.ks[0])}
         for lower, k in pairwise(self.ks):
-            below = chosen[lower][0]
+            below = chosen[lower].start
             least = float(below.objective) - SAME_OPTIMUM / 10 if self.prior is None else -np.inf
-            if self.best(k)[0].objective < least:
+            if self.best(k).start.objective < least:
                 grown = self.grown(lower) if k == lower + 1 else []
                 yield from self.run([seeds.duplicated(below.statistics[:lower], k), *grown])
-                pool = self.finished[-1]
-                least = min(least, np.nanmax(pool.objective))
-            chosen[k] = self.best(k, least)
-        return {k: self.optimum(k, best, hits) for k, (best, _, hits) in chosen.items()}
+            chosen[k] = self.records[k].best(least)
+        return {k: self.optimum(k, best) for k, best in chosen.items()}
 
-    def optimum(self, k: int, best: Ascent, hits: int) -> Optimum:
+    def optimum(self, k: int, found: Best) -> Optimum:
+        best, _, hits = found
         order = np.argsort(-best.statistics[:k, 0], kind="stable")
         theta = reorder(jax.tree.map(np.array, best.theta), order)
         return Optimum(
