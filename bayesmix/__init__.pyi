@@ -33,7 +33,7 @@ from .fitting.partitions import coclustering as coclustering
 from .fitting.partitions import membership as membership
 from .fitting.partitions import partition as partition
 from .fitting.storage.loading import load as load
-from .groups.invariance import invariance as invariance
+from .groups import invariance as invariance
 from .io.reading import read_table as read_table
 from .model.structure import Structure as Structure
 from .stepwise.three_step import three_step as three_step

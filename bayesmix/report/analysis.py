@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from bayesmix.choosing_k.cross_check import CrossCheck
     from bayesmix.choosing_k.vlmr import VuongTests
     from bayesmix.diagnostics.residuals import Residuals
-    from bayesmix.groups.invariance import Invariance
+    from bayesmix.groups import Invariance
     from bayesmix.stepwise.three_step import ThreeStep
 
 

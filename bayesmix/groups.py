@@ -11,11 +11,17 @@ from bayesmix.errors import DataError, listing
 from bayesmix.fitting import estimation
 from bayesmix.fitting.criteria import CRITERIA, Evidence
 from bayesmix.fitting.display import Block, Displayed
+from bayesmix.fitting.groups.models import Models
+from bayesmix.fitting.groups.ratios import (
+    bartlett_factor,
+    by_column,
+    effect_on_profiles,
+    effect_on_proportions,
+    ratio_test,
+)
 from bayesmix.fitting.origin import Origin
 from bayesmix.fitting.result import Fit
 from bayesmix.fitting.sampling import with_bends_held
-from bayesmix.groups.models import Models
-from bayesmix.groups.ratios import bartlett_factor, by_column, effect_on_profiles, effect_on_proportions, ratio_test
 from bayesmix.inference.em.record import SAME_OPTIMUM
 from bayesmix.uncertainty.wald import holm
 

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import chdtrc, fdtrc
 
 from bayesmix.fitting.design_effects import point_at, trace_and_rank
+from bayesmix.fitting.groups.models import Models
 from bayesmix.fitting.result import Fit
-from bayesmix.groups.models import Models
 from bayesmix.inference.derivatives import row_scores
 from bayesmix.inference.em.across_groups import maximum_when_shared, statistics_of
 from bayesmix.inference.em.on_host import HostRows
