@@ -104,12 +104,11 @@ class Invariance(Displayed):
 def _compared(models: Models, of_profiles: float, bartlett: float) -> pd.DataFrame:
     """Each model is charged for the one below it, and for what it adds at that addition's design effect."""
     pooled, design = models.pooled, models.invariant.rows().design
-    repeated = (len(models.free) - 1) * pooled.mixture.stated_bends  # the groups share any transforms
     steps = {
         "invariant": (models.invariant.log_likelihood, models.invariant.n_parameters, effect_on_proportions(models)),
         "free": (
             sum(fit.log_likelihood for fit in models.free),
-            sum(fit.n_parameters for fit in models.free) - repeated,
+            models.n_free_parameters,
             of_profiles,
         ),
     }

@@ -4,7 +4,7 @@ import numpy as np
 
 from bayesmix.diagnostics.discrepancies import association, pairs_of
 from bayesmix.errors import check_whole
-from bayesmix.fitting.design_effects import point_at, whitening
+from bayesmix.fitting.design_effects import whitening
 from bayesmix.fitting.result import Fit
 from bayesmix.inference.derivatives import row_scores
 
@@ -20,7 +20,7 @@ def replicated_residuals(fit: Fit, replicates: int, seed: int) -> np.ndarray:
     check_whole("seed", seed, 0)
     table, pairs, density, rng = fit.rows(), pairs_of(fit), fit.density, np.random.default_rng(seed)
     table.by_frequency("The bootstrap")
-    scores = np.vstack([block for _, block in row_scores(point_at(fit.mixture, fit.optimum), table.values)])
+    scores = np.vstack([block for _, block in row_scores(fit.point, table.values)])
     scores = scores @ whitening((scores.T * table.weights) @ scores)
     responsibilities = density.responsibilities(table.values)
     observed = association(fit, density, table.values, responsibilities * table.weights)

@@ -13,6 +13,7 @@ from bayesmix.families import FAMILIES
 from bayesmix.families.entries import MEAN, SD, Entry
 from bayesmix.files import Location, write_text
 from bayesmix.fitting.criteria import Evidence, all_criteria
+from bayesmix.fitting.design_effects import point_at
 from bayesmix.fitting.display import Block, Displayed
 from bayesmix.fitting.identification import is_identified
 from bayesmix.fitting.imputation import with_guesses
@@ -23,6 +24,7 @@ from bayesmix.fitting.settings import Settings
 from bayesmix.fitting.specifying import outside_domain, require_domains
 from bayesmix.fitting.storage.writing import as_json
 from bayesmix.frozen import FrozenDict
+from bayesmix.inference.derivatives import Point
 from bayesmix.inference.em.search import Optimum
 from bayesmix.model.density import NOISE, Density, most_probable, noise_probability
 from bayesmix.model.logit import Logit
@@ -153,6 +155,11 @@ class Fit(Displayed):
     def noise_share(self) -> float:
         """The share of the rows that are noise, which is 0 in a model without it."""
         return self.density.noise_share
+
+    @property
+    def point(self) -> Point:
+        """Where the rows' scores are taken."""
+        return point_at(self.mixture, self.optimum)
 
     @property
     def theta(self) -> Theta:

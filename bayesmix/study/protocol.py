@@ -1,6 +1,5 @@
 """What is done with each data set: generate it, fit each model once, and score each selector's answer."""
 
-import io
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
@@ -15,9 +14,8 @@ from bayesmix.fitting.result import Fit
 from bayesmix.fitting.selection import Selection
 from bayesmix.fitting.settings import Settings, checked
 from bayesmix.fitting.specifying import specify
+from bayesmix.fitting.storage.optima import packed, unpacked
 from bayesmix.inference.em.queue import Task, complete
-from bayesmix.inference.em.search import Optimum
-from bayesmix.model.mixture import as_sites, from_sites
 from bayesmix.study import fingerprints
 from bayesmix.study.checkpoint import Record
 from bayesmix.study.design import OWN_COLUMNS, Cell, generator_of
@@ -36,27 +34,6 @@ class Job(NamedTuple):
     replication: int
     selectors: list[str]
     optima: Mapping[str, bytes]  # those that were found before, by model
-
-
-def _packed(optima: Mapping[int, Optimum]) -> bytes:
-    arrays, buffer = {}, io.BytesIO()
-    for k, optimum in optima.items():
-        own = as_sites(optimum.theta) | {"statistics": optimum.statistics, "search": np.array(optimum[2:], float)}
-        arrays |= {f"{k} {name}": array for name, array in own.items()}
-    np.savez(buffer, allow_pickle=False, **arrays)
-    return buffer.getvalue()
-
-
-def _unpacked(packed: bytes) -> dict[int, Optimum]:
-    by_k: dict[int, dict[str, Any]] = {}
-    for key, array in np.load(io.BytesIO(packed)).items():
-        by_k.setdefault(int(key.split()[0]), {})[key.split()[1]] = array
-    return {
-        k: Optimum(
-            from_sites(own), own["statistics"], own["search"][0], bool(own["search"][1]), *map(int, own["search"][2:])
-        )
-        for k, own in by_k.items()
-    }
 
 
 @dataclass(frozen=True)
@@ -81,8 +58,8 @@ class Protocol:
             checked(replace(self.search, **of_search, seed=seed)),
             specify(table, **described),
         )
-        optima = _unpacked(known) if known else (yield from search_each_k(rows, specification, ks, settings))
-        return selection_of(rows, specification, ks, settings, optima), known or _packed(optima)
+        optima = unpacked(known) if known else (yield from search_each_k(rows, specification, ks, settings))
+        return selection_of(rows, specification, ks, settings, optima), known or packed(optima)
 
     def _prepared(self, job: Job) -> Task[tuple[DataSet | Exception, dict[str, Any], dict[str, bytes]]]:
         """The data set, its selection under each model, and the optima that are new."""

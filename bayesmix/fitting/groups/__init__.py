@@ -1,1 +1,1 @@
-"""Comparing known groups."""
+"""The models that compare known groups, and their likelihood ratios."""

@@ -78,3 +78,8 @@ class Models:
             for selection, rows in zip(selections, (np.arange(clusters.shape[1]), *members), strict=True)
         )
         return cls(free, invariant, pooled, members)
+
+    @property
+    def n_free_parameters(self) -> int:
+        """The groups share any transforms."""
+        return sum(fit.n_parameters for fit in self.free) - (len(self.free) - 1) * self.pooled.mixture.stated_bends

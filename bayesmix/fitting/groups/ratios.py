@@ -5,7 +5,7 @@ from collections.abc import Hashable
 import numpy as np
 from scipy.special import chdtrc, fdtrc
 
-from bayesmix.fitting.design_effects import point_at, trace_and_rank
+from bayesmix.fitting.design_effects import trace_and_rank
 from bayesmix.fitting.groups.models import Models
 from bayesmix.fitting.result import Fit
 from bayesmix.inference.derivatives import row_scores
@@ -62,7 +62,7 @@ def effect_on_profiles(models: Models) -> float:
     fit, table = models.invariant, models.invariant.rows()
     if not table.design.is_complex:
         return 1.0
-    point = point_at(fit.mixture, fit.optimum)
+    point = fit.point
     apart = [
         trace_and_rank(table.design.among(rows), row_scores(point, table.values[:, rows])) for rows in models.members
     ]
@@ -74,7 +74,7 @@ def effect_on_proportions(models: Models) -> float:
     fit, table = models.pooled, models.invariant.rows()
     if not table.design.is_complex:
         return 1.0
-    point, shares = point_at(fit.mixture, fit.optimum), fit.density.responsibilities(table.values)
+    point, shares = fit.point, fit.density.responsibilities(table.values)
     residuals = (shares - np.outer(fit.theta["membership"]["proportions"], shares.sum(0))).T[:, 1:]
 
     def with_added(rows: slice, scores: np.ndarray) -> np.ndarray:
