@@ -91,8 +91,8 @@ def test_misfit_is_named_at_the_top_of_the_range(make, ks):
 def test_advice_suits_the_columns(make):
     fit = bm.fit(make(n_poisson=1), 1, types={"p1": "poisson"}, transforms={"x2": "asinh"})
     pairs = [("x1", "c1"), ("x1", "p1"), ("x1", None), ("x2", None), ("p1", None)]
-    keywords = [re.findall(r"`(\w+)", advice(fit, *pair)) for pair in pairs]
-    assert keywords == [["direct_effects"], ["exclude"], ["transforms"], [], ["types"]]
+    remedies = [re.findall("direct effect|Leave one|transform|negative binomial", advice(fit, *pair)) for pair in pairs]
+    assert remedies == [["direct effect"], ["Leave one"], ["transform"], [], ["negative binomial"]]
 
 
 @pytest.mark.long

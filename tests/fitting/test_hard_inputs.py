@@ -231,8 +231,8 @@ def test_limits_on_the_table():
         bm.fit(pd.DataFrame({"a": np.arange(600)}), 2, types={"a": "categorical"})
     with pytest.raises(bm.DataError, match="limit is 10,000 columns"):
         bm.fit(np.zeros((2, 10_001)), 2)
-    with pytest.raises(bm.DataError, match="limit is 50,000,000 rows"):
-        bm.fit(pd.DataFrame(index=range(50_000_001)), 2)
+    with pytest.raises(bm.DataError, match="limit is 20,000,000 rows"):
+        bm.fit(pd.DataFrame(index=range(20_000_001)), 2)
 
 
 def test_minimum_at_the_largest_k(table):

@@ -56,7 +56,7 @@ def test_identification(reference):
 
 def test_hessian_standard_errors(reference):
     errors, expected = (
-        bm.standard_errors(fitted(reference, "values_k2"))["se"],
+        bm.standard_errors(fitted(reference, "values_k2"), method="hessian")["se"],
         CASES["values_k2"]["hessian_standard_errors"],
     )
     np.testing.assert_allclose(errors["(membership)"], expected["shares"], atol=1e-4)
@@ -69,7 +69,9 @@ def test_one_step_regression(reference):
     fit = fitted(reference, "cheating_GPA_k2")
     np.testing.assert_allclose(fit.coefficients.T, expected["coefficients"], atol=0.005)
     np.testing.assert_allclose(
-        [bm.standard_errors(fit)["se"]["(membership)"]], expected["hessian_standard_errors"], atol=0.005
+        [bm.standard_errors(fit, method="hessian")["se"]["(membership)"]],
+        expected["hessian_standard_errors"],
+        atol=0.005,
     )
     assert "lack the covariate 'GPA' do not enter the fit: 4" in fit.notes[0]
     assert len(fit.predict()) == 319

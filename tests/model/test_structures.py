@@ -54,7 +54,7 @@ def test_a_categorical_group_matches_latent_gold(reference):
     (case,) = (c for c in json.loads((folder / "expected.json").read_text()) if c["id"] == "lg_pair_cat3")
     fit = bm.fit(pd.read_csv(folder / case["file"]), 3, correlated=case["dependent_pairs"])
     assert (fit.log_likelihood, fit.n_parameters) == (pytest.approx(case["log_likelihood"], abs=1e-3), 38)
-    errors, table = bm.standard_errors(fit), case["joint_class_p1_p2"]
+    errors, table = bm.standard_errors(fit, method="hessian"), case["joint_class_p1_p2"]
     for ours, theirs in (("estimate", "estimate"), ("se", "se")):
         np.testing.assert_allclose(
             errors[ours]["p1 & p2"].to_numpy().reshape(3, 3, 3).transpose(2, 0, 1), table[theirs], atol=6e-4
