@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bayesmix.families.arrays import Active, Array, ByRow, Features, Natural, Statistics, Values
+from bayesmix.families.arrays import Active, Array, ByRow, Features, Natural, Rows, Statistics, Values
 from bayesmix.inference.runtime import on_accelerator
 from bayesmix.model.mixture import Mixture, Theta
 
@@ -35,6 +35,13 @@ def noise_of(mixture: Mixture, values: Values) -> ByRow | None:
     return mixture.noise.log_density(values) - mixture.constant(values) if mixture.noise else None
 
 
+def _patterns(covariates: Array, values: np.ndarray, weights: np.ndarray) -> Rows:
+    """Padded with zero weight to one of a few sizes."""
+    _, first, pattern = np.unique(values[covariates], return_index=True, return_inverse=True, axis=1)
+    padding = 0, -len(first) % max(64, 2 ** (len(first).bit_length() - 3))
+    return values[:, np.pad(first, padding, "edge")], np.pad(np.bincount(pattern, weights), padding)
+
+
 class Linear(Protocol):
     """A model whose log-density in a cluster is `natural @ features`."""
 
@@ -53,6 +60,7 @@ class Blocks(NamedTuple):
     used: Array
     end: Array | None = None
     noise: Array | None = None  # as the weights: the noise's log-density, less the families' constant
+    patterns: tuple[Values, ByRow] | None = None  # for EM: a row for each pattern of any covariates, and its weight
 
     @classmethod
     def of(cls, values: Values, weights: ByRow, noise: ByRow | None = None, apart: Array | None = None) -> "Blocks":
@@ -84,7 +92,11 @@ class Blocks(NamedTuple):
         """Rows with as many gaps stand together, since a block costs as much as its row with the most."""
         apart = np.flatnonzero(mixture.needs_e_step(values))
         apart = apart[np.argsort(np.isnan(values[:, apart]).sum(0), kind="stable")]
-        return cls.of(values, weights, noise_of(mixture, values), apart)
+        blocks = cls.of(values, weights, noise_of(mixture, values), apart)
+        if mixture.membership.conjugate:
+            return blocks
+        with jax.enable_x64(True):
+            return blocks._replace(patterns=jax.device_put(_patterns(mixture.membership.columns, values, weights)))
 
     @property
     def is_long(self) -> bool:

@@ -26,7 +26,8 @@ from bayesmix.families.prior import Prior
 from bayesmix.model import separation
 from bayesmix.model.membership import Membership
 
-_MOST_ROWS = 32_768
+_ROWS_FOR_A_TERM = 128  # in the sample that gives the information
+_MANY_LEVELS = 8  # beyond which iterative scaling is cheaper than Newton's method
 _LEAST_SIZE = 1e-6  # of a cluster at one level, which is above the rounding of the statistics
 _FAR = 5.0  # log-odds that show which way an infinite coefficient is going
 _LONGEST_STEP = 2.0  # in any row's logit: beyond that, Newton's method can cycle
@@ -45,11 +46,11 @@ def regression_terms(covariates: Array, levels: tuple[int, ...]) -> Array:
 def newton_step(probabilities: Array, design: Array, weights: Array, gradient: Array, ridge: Array) -> Array:
     """The capped Newton step (..., clusters, terms) of a multinomial logit with this gradient.
 
-    On a long table the information comes from a sample of the rows, and what its diagonal then lacks is
+    The information comes from a sample of the rows, and what its diagonal then lacks is
     added twice, since the clusters' cross terms lack as much.
     """
     xp, (k, p) = namespace(probabilities, design), gradient.shape[-2:]
-    every = ceil(len(weights) / _MOST_ROWS)
+    every = ceil(len(weights) / (_ROWS_FOR_A_TERM * p))
     x, w = design[:, ::every], every * weights[::every]
     scores = probabilities[..., None, ::every] * x
     flat = scores.reshape(*scores.shape[:-3], k * p, -1)
@@ -106,12 +107,26 @@ class Logit(Membership):
         coefficients = parameters["coefficients"]
         return softmax(coefficients[:, :1] + coefficients[:, 1:] @ terms, 0)[0].T
 
-    def sizes_by_level(self, statistics: Statistics) -> Array:
-        """The expected rows (..., clusters, levels) at each level of the last covariate, which is categorical."""
-        later = slice(1 - self.levels[-1], None)
-        sizes = statistics[..., later] * self.scale[later] + statistics[..., :1] * self.centre[later]
+    def _terms_of(self, covariate: int) -> np.ndarray:
+        """Its positions among the features."""
+        owners = np.repeat(np.arange(len(self.levels)), [count - 1 if count else 1 for count in self.levels])
+        return 1 + np.flatnonzero(owners == covariate % len(self.levels))
+
+    def sizes_by_level(self, statistics: Statistics, covariate: int = -1) -> Array:
+        """The expected rows (..., clusters, levels) at each level of a categorical covariate."""
+        terms = self._terms_of(covariate)
+        sizes = statistics[..., terms] * self.scale[terms - 1] + statistics[..., :1] * self.centre[terms - 1]
         xp = namespace(sizes)
         return xp.maximum(xp.concatenate([statistics[..., :1] - sizes.sum(-1, keepdims=True), sizes], -1), 0)
+
+    def _matching(self, statistics: Statistics, active: Active, covariate: int) -> Array:
+        """The coefficients under which a categorical covariate alone gives the clusters their sizes at each level."""
+        xp, terms, unit = namespace(statistics), self._terms_of(covariate), np.eye(self.width)
+        logits = xp.log(self.sizes_by_level(statistics, covariate) + _LEAST_SIZE) * active[..., None]
+        logits -= logits.sum(-2, keepdims=True) / active.sum(-1)[..., None, None]
+        slopes = logits[..., 1:] - logits[..., :1]
+        intercepts = logits[..., :1] + (slopes @ self.centre[terms - 1])[..., None]
+        return intercepts * unit[0] + (slopes * self.scale[terms - 1]) @ unit[terms]
 
     def natural(self, parameters: Parameters) -> Natural:
         return parameters["coefficients"]
@@ -134,25 +149,34 @@ class Logit(Membership):
     ) -> Parameters:
         xp = namespace(statistics)
         if self.is_saturated and not prior:
-            logits = xp.log(self.sizes_by_level(statistics) + _LEAST_SIZE) * active[..., None]
-            logits -= logits.sum(-2, keepdims=True) / active.sum(-1)[..., None, None]
-            slopes = logits[..., 1:] - logits[..., :1]
-            intercepts = logits[..., :1] + (slopes @ self.centre)[..., None]
-            return {"coefficients": xp.concatenate([intercepts, slopes * self.scale], -1)}
+            return {"coefficients": self._matching(statistics, active, 0)}
         if not previous or rows is None:
             log_sizes = xp.log(normalise(statistics[..., 0]))
             intercepts = (
                 log_sizes - (log_sizes * active).sum(-1, keepdims=True) / active.sum(-1, keepdims=True)
             ) * active
             return {"coefficients": intercepts[..., None] * (np.arange(self.width) == 0)}
-        coefficients, design, weights = previous["coefficients"], self.features(rows[0]), rows[1]
+        return {"coefficients": self._improved(previous["coefficients"], statistics, prior, active, rows)}
+
+    def _improved(
+        self,
+        coefficients: Array,
+        statistics: Statistics,
+        prior: Prior | None,
+        active: Active,
+        rows: tuple[Values, ByRow],
+    ) -> Array:
+        """A step of iterative scaling for each covariate of many levels, and one of Newton's for the other terms."""
+        design, weights, others = self.features(rows[0]), rows[1], np.arange(self.width)
+        for covariate in [] if prior else np.flatnonzero(np.array(self.levels) > _MANY_LEVELS):
+            expected = self.probabilities(coefficients, design, active)[0] @ (design * weights).T
+            step = self._matching(statistics, active, covariate) - self._matching(expected, active, covariate)
+            coefficients, others = coefficients + step, np.setdiff1d(others, self._terms_of(covariate))
         precision = prior.coefficient_sd**-2 if prior else 0.0
-        for _ in range(2):
-            probabilities = self.probabilities(coefficients, design, active)[0]
-            gradient = statistics - probabilities @ (design * weights).T - precision * coefficients
-            step = newton_step(probabilities, design, weights, gradient, precision + 1e-8 * weights.sum())
-            coefficients = coefficients + step
-        return {"coefficients": coefficients}
+        probabilities, design = self.probabilities(coefficients, design, active)[0], design[others]
+        gradient = (statistics - precision * coefficients)[..., others] - probabilities @ (design * weights).T
+        step = newton_step(probabilities, design, weights, gradient, precision + 1e-8 * weights.sum())
+        return coefficients + step @ np.eye(self.width)[others]
 
     def declare(self, site: Site, prior: Prior, active: Active) -> Parameters:
         from bayesmix.families.distributions import dist

@@ -27,10 +27,8 @@ class Model(Linear, Protocol):
 
     def natural(self, theta: Theta, active: Active) -> Natural: ...
 
-    def log_normaliser(self, theta: Theta, values: Values, active: Active) -> ByRow: ...
-
     def m_step(
-        self, statistics: Statistics, previous: Theta, prior: Any, active: Active, rows: tuple[Values, ByRow]
+        self, statistics: Statistics, previous: Theta, prior: Any, active: Active, rows: tuple[Values, ByRow] | None
     ) -> Theta: ...
 
 
@@ -108,8 +106,9 @@ def _e_step(
     if isinstance(mixture, Mixture) and blocks.end is not None:
         further, total = accumulate_apart(mixture, blocks, theta, active)
         statistics, objective = statistics + further, objective + total
-    values, weights = blocks.rows
-    objective -= (mixture.log_normaliser(theta, values, active) * weights).sum(-1)
+    if isinstance(mixture, Mixture) and blocks.patterns:
+        values, weights = blocks.patterns
+        objective -= mixture.log_normaliser(theta, values, active) @ weights
     if isinstance(mixture, Mixture) and prior is not None:
         objective += jax.vmap(mixture.log_prior, (0, None, 0))(theta, prior, active)
     return natural, statistics, objective
@@ -163,7 +162,7 @@ def _step(mixture: Model, prior: Prior | None, blocks: Blocks, stop: Stop, slots
         fell, last_good, (slots.theta, statistics, natural, gradient, objective)
     )
     point = extrapolate(plain, slots.plain, age)
-    theta = mixture.m_step(point, good, prior, active, blocks.rows)
+    theta = mixture.m_step(point, good, prior, active, blocks.patterns)
     ending = _Ending(finished, converged, imprecise)
     return _Slots(slots.job, theta, point, good, plain, natural, gradient, objective, age + 1, passes, ending)
 

@@ -105,11 +105,8 @@ class Packed:
         natural = jnp.log(counts / totals) + sum(columns.natural(statistics, active) for columns in self.numeric)
         return jnp.where(~active[..., None] & is_size, IMPOSSIBLE, natural)
 
-    def log_normaliser(self, theta: Theta, values: Values, active: Active) -> ByRow:
-        return np.zeros(1)
-
     def m_step(
-        self, statistics: Statistics, previous: Theta, prior: None, active: Active, rows: tuple[Values, ByRow]
+        self, statistics: Statistics, previous: Theta, prior: None, active: Active, rows: tuple[Values, ByRow] | None
     ) -> Theta:
         return {"packed": {"statistics": statistics}}
 
