@@ -18,6 +18,7 @@ from bayesmix.families.arrays import (
     Random,
     Statistics,
     Values,
+    computed_once,
     log_gamma_integral,
     namespace,
     outer,
@@ -29,6 +30,7 @@ from bayesmix.families.arrays import (
 )
 from bayesmix.families.base import LEAST_ROWS, EStep, Site, Variates, has_part_of
 from bayesmix.families.entries import Entry, Quantity, Term
+from bayesmix.families.floors import inverse_above_one
 from bayesmix.families.gaps import Completion, condition, draw_normal
 from bayesmix.families.normal import ON_FLOOR, Normal
 from bayesmix.families.prior import Prior
@@ -66,6 +68,7 @@ class Correlated(Normal):
 
     def features(self, values: Values) -> Features:
         (observed, x), (i, j) = self.units.standardise(values[self.columns]), np.triu_indices(self.d)
+        x = computed_once(x)
         return namespace(x).concatenate([observed, observed.any(0)[None], x, x[i] * x[j]])
 
     def from_moments(self, observed: Array, moments: Array) -> Statistics:
@@ -114,10 +117,8 @@ class Correlated(Normal):
 
     def floored_inverse(self, covariance: Array, location: Array) -> Array:
         """The precision, with no direction tighter than the columns' floors allow."""
-        xp = namespace(covariance)
-        unit = xp.sqrt(self.least(location))
-        eigenvalues, axes = xp.linalg.eigh(covariance / outer(unit, unit))
-        return (axes / xp.maximum(eigenvalues, 1.0)[..., None, :]) @ axes.swapaxes(-1, -2) / outer(unit, unit)
+        unit = self.least(location) ** 0.5
+        return inverse_above_one(covariance / outer(unit, unit)) / outer(unit, unit)
 
     def m_step(self, statistics: Statistics, previous: Parameters, prior: Prior | None, active: Active) -> Parameters:
         xp = namespace(statistics)

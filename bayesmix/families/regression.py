@@ -26,6 +26,7 @@ from bayesmix.families.arrays import (
     Statistics,
     Values,
     add_up,
+    computed_once,
     namespace,
     outer,
     pytree,
@@ -162,7 +163,7 @@ class Regression(ConjugateFamily):
     def features(self, values: Values) -> Features:
         known, terms = self._terms(values)
         xp, (i, j) = namespace(terms), np.triu_indices(self.size)
-        terms = xp.concatenate([(~xp.isnan(values[self.columns])).any(0)[None], terms])
+        terms = computed_once(xp.concatenate([(~xp.isnan(values[self.columns])).any(0)[None], terms]))
         return xp.concatenate([known[: self.d], self.table.features(values), terms[i] * terms[j]])
 
     def constant(self, values: Values) -> ByRow:
