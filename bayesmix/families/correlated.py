@@ -160,14 +160,14 @@ class Correlated(Normal):
         self, statistics: Statistics, previous: Parameters, prior: Prior, active: Active, variates: Variates
     ) -> Parameters:
         """The precision is drawn by Bartlett's decomposition."""
-        jnp = jax.numpy
+        xp = namespace(statistics)
         rows, location, squares = self.update(statistics, previous["kappa"])
         off_diagonal = symmetric(variates.normals[..., : squares.shape[-3], 1 + 2 * self.d :], self.d)
-        bartlett = jnp.tril(off_diagonal, -1) + jnp.sqrt(2 * variates.gammas["precision"])[..., None] * np.eye(self.d)
-        root = jnp.linalg.solve(jnp.linalg.cholesky(self.inverse_scale(previous["spread"], squares)).mT, bartlett)
-        step = (jnp.linalg.inv(root).mT * variates.normals[..., None, : self.d]).sum(-1)
+        bartlett = xp.tril(off_diagonal, -1) + xp.sqrt(2 * variates.gammas["precision"])[..., None] * np.eye(self.d)
+        root = xp.linalg.solve(xp.linalg.cholesky(self.inverse_scale(previous["spread"], squares)).mT, bartlett)
+        step = (xp.linalg.inv(root).mT * variates.normals[..., None, : self.d]).sum(-1)
         current = previous | {
-            "location": location + step / jnp.sqrt(rows + previous["kappa"]),
+            "location": location + step / xp.sqrt(rows + previous["kappa"]),
             "precision": root @ root.mT,
         }
         return current | self.draw_hyper(current, prior, active, variates.gammas)

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-import jax
 import numpy as np
 
 from bayesmix.families.arrays import (
@@ -280,14 +279,13 @@ class Regression(ConjugateFamily):
         self, statistics: Statistics, previous: Parameters, prior: Prior, active: Active, variates: Variates
     ) -> Parameters:
         """The slopes with the locations integrated out, and then each block given the slopes."""
-        jnp, (_, table, moments) = jax.numpy, self._split(statistics)
+        xp, (_, table, moments) = namespace(statistics), self._split(statistics)
         ends = np.cumsum([len(self.children), *(block.n_normals for block in self.blocks)])
-        for_slopes, *for_blocks = jnp.split(variates.normals, ends[:-1], -1)
+        for_slopes, *for_blocks = xp.split(variates.normals, ends[:-1], -1)
         found = self.table.draw(table, previous, prior, active, variates)
         for name, information, score in self._least_squares(moments, previous, prior, damped=False):
-            root, normals = jnp.linalg.cholesky(information), for_slopes[..., : score.shape[-3], self._effects[name]]
-            whitened = jax.scipy.linalg.solve_triangular(root, score, lower=True) + normals[..., None]
-            found[name] = jax.scipy.linalg.solve_triangular(root.mT, whitened)[..., 0]
+            root, normals = xp.linalg.cholesky(information), for_slopes[..., : score.shape[-3], self._effects[name]]
+            found[name] = xp.linalg.solve(information, score + root @ normals[..., None])[..., 0]
         for (family, own), normals in zip(self._of_blocks(statistics, found), for_blocks, strict=True):
             own_variates = Variates(_own(family.name, variates.gammas), normals)
             found |= _prefixed(family.name, family.draw(own, _own(family.name, previous), prior, active, own_variates))

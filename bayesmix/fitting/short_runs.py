@@ -14,10 +14,12 @@ from bayesmix.fitting.sampling import by_nuts, chains_at, gibbs_kernel, under_pr
 from bayesmix.inference.blocks import spare_width
 from bayesmix.inference.mcmc import gibbs
 from bayesmix.inference.mcmc.draws import pointwise
+from bayesmix.inference.mcmc.on_host import run_on_host
 from bayesmix.model.density import Density
 from bayesmix.model.mixture import Theta, reorder
 
 _WARMUP = 200
+_FEW_ROWS = 1000  # up to which a run in NumPy ends sooner than a kernel compiles
 
 
 class Draws(NamedTuple):
@@ -42,12 +44,17 @@ class Draws(NamedTuple):
 def short_run(fit: Fit, prior: Prior | None, seed: int, draws: int = 1000) -> Draws:
     """Chains from the fit, for quantities that do not depend on the clusters' labels. NUTS needs half the draws."""
     fit, prior = under_prior(fit, prior)
-    if fit.is_conjugate:
+    active = np.ones(fit.k, bool)
+    if fit.is_conjugate and fit.n <= _FEW_ROWS:
+        sampler, state = chains_at(gibbs_kernel(fit, prior=prior), fit.optimum.statistics, fit.k, 4, seed)
+        values = fit.rows().values[:, fit.rows().repeats("Posterior sampling")]
+        theta = run_on_host(sampler, state, values, _WARMUP, ceil(draws / 4))
+    elif fit.is_conjugate:
         sampler, state = chains_at(gibbs_kernel(fit, prior=prior), fit.optimum.statistics, spare_width(fit.k), 4, seed)
         state, _ = gibbs.run(sampler, state, gibbs.CHUNK)
         state, theta = gibbs.run(sampler, state, ceil(draws / 4))
         active = np.asarray(state.active[0])
     else:
         fit.rows().repeats("Posterior sampling")
-        theta, active = by_nuts(fit, prior, 2, _WARMUP, ceil(draws / 4), seed)(1)[0], np.ones(fit.k, bool)
+        theta = by_nuts(fit, prior, 2, _WARMUP, ceil(draws / 4), seed)(1)[0]
     return Draws(fit, jax.tree.map(lambda array: array.reshape(-1, *array.shape[2:]), theta), active)

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bayesmix.families.arrays import Active, Array, ByRow, Features, Natural, Rows, Statistics, Values
+from bayesmix.families.arrays import Active, Array, ByRow, Features, Natural, Rows, Statistics, Values, computed_once
 from bayesmix.inference.runtime import on_accelerator
 from bayesmix.model.mixture import Mixture, Theta
 
@@ -134,7 +134,7 @@ def accumulate(mixture: Linear, blocks: Blocks, natural: Natural, dtype: Any, la
         logits = jnp.matmul(eta, features, precision="highest").reshape(k, batch, size)
         # Unrolled over the clusters, the softmax fuses into loops along the rows, which vectorise.
         flat = [] if blocks.noise is None else [(natural[:, :1, _NOISE] + blocks.noise[block]).astype(dtype)]
-        peak = reduce(jnp.maximum, [*logits, *flat])
+        peak = computed_once(reduce(jnp.maximum, [*logits, *flat]))
         odds = jnp.exp((logits - peak).astype(dtype if label is None else jnp.float32))  # enough for a draw
         noise_odds = [jnp.exp((logit - peak).astype(odds.dtype)) for logit in flat]
         total = reduce(jnp.add, [*odds, *noise_odds])

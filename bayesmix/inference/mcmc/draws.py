@@ -8,14 +8,16 @@ import jax
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from bayesmix.families.arrays import Active, Array, ByClusterAndRow, Statistics, Values
+from bayesmix.families.arrays import Active, Array, ByClusterAndRow, Natural, Statistics, Values
 from bayesmix.families.prior import Prior
 from bayesmix.inference.blocks import fixed_size_slices
+from bayesmix.inference.interrupts import checkpoint
 from bayesmix.inference.runtime import kernel
 from bayesmix.model.density import Density
 from bayesmix.model.mixture import Mixture, Theta, as_sites, reorder
 
 _ROWS = 256
+_DRAWS = 32  # at a time, so that their logits stay in cache
 
 
 def nuts_chain(model: Callable[..., Any], start: Theta, warmup: int, draws: int) -> Callable[[Array, int], Any]:
@@ -75,10 +77,30 @@ def _pointwise(mixture: Mixture, draws: Theta, active: Active, values: Values) -
     return jax.lax.map(lambda theta: mixture.posterior(theta, values, active)[1], draws, batch_size=10)
 
 
-def pointwise(mixture: Mixture, draws: Theta, active: Active, values: Values) -> Iterator[np.ndarray]:
+def _log_sum_exp(logits: np.ndarray) -> np.ndarray:
+    """Over the first axis. It overwrites the logits."""
+    logits -= (peak := logits.max(0))
+    return peak + np.log(np.exp(logits, out=logits).sum(0))
+
+
+def _linear_pointwise(mixture: Mixture, draws: Theta, natural: Natural, values: np.ndarray) -> np.ndarray:
+    """In NumPy. `natural` is (clusters, draws, width)."""
+    features, constant, noise = mixture.features(values), mixture.constant(values), mixture.noise
+    pieces = (natural[:, start : start + _DRAWS] for start in range(0, natural.shape[1], _DRAWS))
+    fitted = np.concatenate([_log_sum_exp(piece @ features) for piece in pieces]) + constant
+    return np.logaddexp(fitted, noise.natural(draws["noise"])[..., 1] + noise.log_density(values)) if noise else fitted
+
+
+def pointwise(mixture: Mixture, draws: Theta, active: Active, values: np.ndarray) -> Iterator[np.ndarray]:
     """Each row's log-likelihood under draws (draws, ...), as (draws, rows) for one block of rows at a time."""
+    is_linear = not mixture.obstacle_to_gibbs and not mixture.needs_e_step(values).any()
+    natural = mixture.natural(draws, active).swapaxes(0, 1)[active] if is_linear else None
     for rows, picked in fixed_size_slices(values.shape[1], _ROWS):
-        yield _pointwise(mixture, draws, active, values[:, picked])[:, : rows.stop - rows.start]
+        checkpoint()
+        if natural is None:
+            yield _pointwise(mixture, draws, active, values[:, picked])[:, : rows.stop - rows.start]
+        else:
+            yield _linear_pointwise(mixture, draws, natural, values[:, rows])
 
 
 @kernel()

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bayesmix.families.arrays import IMPOSSIBLE, Active, Array, Values, choose, pytree, static
+from bayesmix.families.arrays import IMPOSSIBLE, Active, Array, ByRow, Random, Values, choose, namespace, pytree, static
 from bayesmix.inference.blocks import Blocks
 from bayesmix.model.mixture import Mixture, Theta
 
@@ -40,22 +40,26 @@ class Gaps:
         names = tuple(family.name for family in mixture.families if family.is_partial(partial).any())
         return cls(partial, names) if names else None
 
-    def filled(self, mixture: Mixture, blocks: Blocks, theta: Theta, active: Active, key: Array) -> Blocks:
-        """The blocks of one chain. Whether each of these rows is noise is drawn too, and holds for the sweep."""
-        rng, values = _Generator(key), jnp.asarray(self.values)
-        responsibilities, _ = mixture.posterior(theta, values, active)
-        kept = responsibilities.sum(0)
+    def drawn(self, mixture: Mixture, theta: Theta, active: Active, rng: Random) -> tuple[Values, ByRow]:
+        """One chain's completed rows, and which are not noise. That holds for the sweep."""
+        responsibilities, _ = mixture.posterior(theta, self.values, active)
+        xp, values, kept = namespace(responsibilities), self.values, responsibilities.sum(0)
         clusters = choose((responsibilities / (kept + 1e-300)).T, rng)
         for family in (family for family in mixture.families if family.name in self.families):
-            drawn, cells = family.draw_missing(theta[family.name], self.values, clusters, rng), values[family.columns]
-            is_drawn = jnp.isnan(cells) & family.is_partial(self.values)
-            values = values.at[family.columns].set(jnp.where(is_drawn, drawn, cells))
+            cells = family.draw_missing(theta[family.name], self.values, clusters, rng)
+            is_own = np.arange(len(values))[:, None] == family.columns
+            is_drawn = xp.isnan(values) & is_own.any(1)[:, None] & family.is_partial(self.values)
+            values = xp.where(is_drawn, cells[is_own.argmax(1)], values)
+        return values, rng.random(kept.shape) < kept
 
+    def filled(self, mixture: Mixture, blocks: Blocks, theta: Theta, active: Active, key: Array) -> Blocks:
+        """The blocks of one chain."""
+        values, kept = self.drawn(mixture, theta, active, _Generator(key))
         block, row = np.divmod(np.arange(values.shape[1]), blocks.weights.shape[1])
         blocks = blocks._replace(values=jnp.asarray(blocks.values).at[block, :, row].set(values.T))
         if blocks.noise is None:
             return blocks
         return blocks._replace(
-            weights=jnp.asarray(blocks.weights).at[block, row].set(rng.random(kept.shape) < kept),
+            weights=jnp.asarray(blocks.weights).at[block, row].set(kept),
             noise=jnp.asarray(blocks.noise).at[block, row].set(IMPOSSIBLE),
         )

@@ -14,7 +14,7 @@ from jax.flatten_util import ravel_pytree
 from numpyro.infer.mcmc import MCMCKernel
 
 from bayesmix.errors import DataError, listing
-from bayesmix.families.arrays import Active, Array, Statistics, normalise, pytree
+from bayesmix.families.arrays import Active, Array, Statistics, namespace, normalise, pytree
 from bayesmix.families.base import ConjugateFamily, Variates
 from bayesmix.families.prior import Prior
 from bayesmix.inference.blocks import Blocks, Pass, accumulate, noise_of
@@ -26,6 +26,8 @@ from bayesmix.model.mixture import Mixture, Theta, as_sites, from_sites
 
 CHUNK = 250
 """The number of draws that one kernel call returns."""
+
+_MOST_IN_FLOAT32 = 1e3  # natural parameters up to this leave a row's log-odds right to about 0.001
 
 
 class State(NamedTuple):
@@ -103,7 +105,13 @@ class Gibbs(MCMCKernel):
     def allocate(self, state: State, key: Array) -> Pass:
         natural = self.mixture.natural(state.theta, state.active)
         batch = natural.reshape(-1, *natural.shape[-2:])
-        return accumulate(self.mixture, self.blocks, batch, jnp.float64, partial(draw_labels, key))
+        rough, exact = (
+            partial(accumulate, self.mixture, self.blocks, batch, dtype, partial(draw_labels, key))
+            for dtype in (jnp.float32, jnp.float64)
+        )
+        if not self.blocks.is_long:
+            return exact()
+        return jax.lax.cond((jnp.abs(natural) * state.active[..., None]).max() < _MOST_IN_FLOAT32, rough, exact)
 
     def sample(self, state: State, model_args: Any = (), model_kwargs: Any = None) -> State:
         # Philox takes half the time of JAX's default generator on a processor.
@@ -126,24 +134,38 @@ class Gibbs(MCMCKernel):
         theta, active, filled = each(state.theta, state.active, jax.random.split(key, chains))
         return State(theta, active, filled, state.sweeps + 1, state.rng_key)
 
-    def _sweep(self, state: State, key: Array) -> State:
-        for_rows, for_gammas, for_normals = jax.random.split(key, 3)
-        statistics, active, concentration = self.partition(state, for_rows)
-        sizes, families = statistics[..., 0], self.by_family(statistics)
-        kept = sizes.sum(-1)
-        of_noise = jnp.stack([1 + self.n - kept, self.prior.noise_odds + kept], -1) if self.mixture.noise else None
-        shapes = [family.gamma_shapes(block, self.prior, active) for family, block in families]
-        flat, unflatten = ravel_pytree([sizes + concentration, of_noise, *shapes])
-        weights, noise, *gammas = unflatten(gamma(for_gammas, flat))
-        ends = np.cumsum([family.n_normals for family, _ in families])
-        normals = jnp.split(jax.random.normal(for_normals, (*sizes.shape, ends[-1]), jnp.float32), ends[:-1], -1)
+    @property
+    def n_normals(self) -> int:
+        """That each cluster needs in a sweep."""
+        return sum(cast(ConjugateFamily, family).n_normals for family in self.mixture.families)
 
+    def gamma_shapes(self, statistics: Statistics, active: Active, concentration: float) -> list[Any]:
+        """Of a sweep's gamma variates: for the proportions, any noise, and each family."""
+        xp, kept = namespace(statistics), statistics[..., 0].sum(-1)
+        of_noise = xp.stack([1 + self.n - kept, self.prior.noise_odds + kept], -1) if self.mixture.noise else None
+        shapes = [family.gamma_shapes(block, self.prior, active) for family, block in self.by_family(statistics)]
+        return [statistics[..., 0] + concentration, of_noise, *shapes]
+
+    def parameters(
+        self, statistics: Statistics, previous: Theta, active: Active, gammas: list[Any], normals: Array
+    ) -> Theta:
+        """A draw given the rows' clusters, from standard variates."""
+        (weights, noise, *gammas), families = gammas, self.by_family(statistics)
+        shares = namespace(normals).split(normals, np.cumsum([family.n_normals for family, _ in families])[:-1], -1)
         theta = {"membership": {"proportions": normalise(weights * active)}}
         if self.mixture.noise:
             theta["noise"] = {"share": normalise(noise)[..., :1]}
-        for (family, block), variates in zip(families, map(Variates, gammas, normals), strict=True):
-            theta[family.name] = family.draw(block, state.theta[family.name], self.prior, active, variates)
-        return State(theta, active, (sizes > 0).sum(-1), state.sweeps + 1, state.rng_key)
+        for (family, block), variates in zip(families, map(Variates, gammas, shares), strict=True):
+            theta[family.name] = family.draw(block, previous[family.name], self.prior, active, variates)
+        return theta
+
+    def _sweep(self, state: State, key: Array) -> State:
+        for_rows, for_gammas, for_normals = jax.random.split(key, 3)
+        statistics, active, concentration = self.partition(state, for_rows)
+        shapes, unflatten = ravel_pytree(self.gamma_shapes(statistics, active, concentration))
+        normals = jax.random.normal(for_normals, (*active.shape, self.n_normals), jnp.float32)
+        theta = self.parameters(statistics, state.theta, active, unflatten(gamma(for_gammas, shapes)), normals)
+        return State(theta, active, (statistics[..., 0] > 0).sum(-1), state.sweeps + 1, state.rng_key)
 
 
 def draw_labels(key: Array, odds: list[Array], total: Array, block: Array) -> Array:
