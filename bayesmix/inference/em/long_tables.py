@@ -11,6 +11,7 @@ from bayesmix.inference.em.search import MOST_PASSES, Optimum, Search
 from bayesmix.model.density import Density
 
 _ROWS_OF_PASSES = 3e8  # what a K that no longer matters may cost
+_TO_SETTLE = 3  # its passes in float64
 _WORST_ROWS = 1000
 
 
@@ -25,7 +26,7 @@ def _extend(search: Search, pilot: dict[int, Optimum], wanted: Sequence[int]) ->
     rough = yield from search.run_em(starts, search.tol, exact=False, passes=passes)
     matter = search.that_matter(wanted, dict(zip(pilot, search.scores(rough), strict=True)), beyond=0)
     finish = np.isin(list(pilot), [1, *matter])
-    for chosen, limit in ((finish, MOST_PASSES), (~finish, passes // 6)):
+    for chosen, limit in ((finish, MOST_PASSES), (~finish, _TO_SETTLE)):
         if chosen.any():
             search.keep((yield from search.ascend(take(rough, chosen), Stop(search.tol, limit, True))))
 

@@ -32,7 +32,7 @@ type Task[T] = Generator[Request, Ascent, T]
 """A search that yields its requests and is sent their results, so that searches can run side by side."""
 
 _SECONDS = 0.5  # of one kernel call, which nothing can interrupt
-_FIRST_WORK = 2e9  # the multiply-adds of a first call, whose time gives the length of the next
+_FIRST_WORK = 8e9  # the multiply-adds of a first call, whose time gives the length of the next
 
 _ascend = kernel()(ascend)
 
@@ -89,12 +89,22 @@ def _collect(shares: Sequence[Array], results: Sequence[Ascent]) -> Ascent:
     return take(join(used), np.argsort(np.concatenate(shares)))
 
 
+def _slots(request: Request, cores: int, one_of_many: bool) -> int:
+    """Idle slots cost time, so a few starts get a narrower kernel wherever the work repays compiling it.
+
+    On a long table more slots share the making of each block's features, up to the 16 that stay in cache.
+    """
+    count = len(request.starts.active)
+    if request.blocks.end is not None:  # a mixture's own E-step gains nothing from a batch
+        return 1
+    if request.blocks.is_long:
+        return 2 if count <= 4 * cores else 4 if count < 32 else 16
+    return 4 if count < 32 and one_of_many else 8
+
+
 def _serve(request: Request, one_of_many: bool) -> Ascent:
-    # Idle slots cost time, so a few starts get a narrower kernel wherever the work is long enough to repay compiling
-    # it. On a long table more slots share the making of each block's features, up to the 16 that stay in cache.
-    count, cores, is_long = len(request.starts.active), 1 if one_of_many else threads(), request.blocks.is_long
-    slots = 4 if count < 32 and (one_of_many or is_long) else 16 if is_long else 8
-    slots = slots if request.blocks.end is None else 1  # a mixture's own E-step gains nothing from a batch
+    count, cores = len(request.starts.active), 1 if one_of_many else threads()
+    slots = _slots(request, cores, one_of_many)
     shares = _divide(request, min(cores, ceil(count / slots)))
     results = in_threads(lambda own: _to_the_end(_ascend, _arguments(request, own, slots), request.stop), shares, cores)
     return _collect(shares, results)
