@@ -20,6 +20,7 @@ from bayesmix.model.mixture import Mixture, Theta, reorder
 MOST_PASSES = 10_000
 
 _SAMPLE = 8192  # a long table is searched on this many rows first
+_FEW_ROWS = 512  # on these passes are cheap, and the true K may lie well above any criterion's
 _ROUND = 16  # random starts for each open K in a round of the adaptive search
 _ROUNDS = 8
 _REPLICATES = 3
@@ -167,13 +168,13 @@ class Search:
     def adapt(self, wanted: Sequence[int]) -> Task[None]:
         """Race random starts and neighbouring K's best fits, until each K that matters has a replicated best."""
         records: dict[int, float] = {}
-        groups = self.random(self.ks, _ROUND)
+        groups, reach = self.random(self.ks, _ROUND), max(self.ks) if len(self.features) <= _FEW_ROWS else 1
         for round_ in range(_ROUNDS):
             yield from self.race(groups, records)
             found = {k: self.best(k) for k in self.ks}
             improved = {k for k in self.ks if found[k].score > records.get(k, -np.inf) + SAME_OPTIMUM}
             records = {k: best.score for k, best in found.items()}
-            matter = self.that_matter(wanted, records, beyond=int(round_ < _ROUNDS // 2 - 1))
+            matter = self.that_matter(wanted, records, beyond=reach if round_ < _ROUNDS // 2 - 1 else 0)
             doubtful = [k for k in matter if found[k].hits < _REPLICATES or (k in improved and round_ > 0)]
             groups = self.random(doubtful, 2 * _ROUND) if doubtful else []
             for k in matter if round_ else self.ks[1:]:
