@@ -8,7 +8,7 @@ from itertools import count
 import numpy as np
 import pandas as pd
 
-from bayesmix.errors import DataError, listing
+from bayesmix.errors import DataError, check_whole, listing
 from bayesmix.families.arrays import Rows
 from bayesmix.fitting.bootstrap import bootstrap, p_value, searched
 from bayesmix.fitting.display import Block, Displayed
@@ -17,6 +17,8 @@ from bayesmix.fitting.origin import Origin
 from bayesmix.fitting.result import Fit
 from bayesmix.fitting.selection import Selection
 from bayesmix.inference.em.queue import Task
+
+_REPLICATES = 99
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,11 +67,16 @@ def _ratio(null: Fit, rows: Rows, seed: int) -> Task[float]:
     return 2 * (larger.log_likelihoods(values) - smaller.log_likelihoods(values)) @ weights
 
 
+def _cannot_reject(observed: float, alpha: float, replicated: np.ndarray) -> bool:
+    """Whatever the other replicates would give (Besag and Clifford, 1991)."""
+    return bool((replicated >= observed).sum() >= 2 * alpha * (_REPLICATES + 1))
+
+
 def blrt(
     selection: Selection,
     *,
     k: Iterable[int] | int | None = None,
-    replicates: int = 99,
+    replicates: int | None = None,
     alpha: float = 0.05,
     seed: int = 0,
     progress: bool = True,
@@ -79,7 +86,8 @@ def blrt(
     Args:
         selection: Maximum-likelihood fits. The replicates are fitted with its `starts` and `tol`.
         k: The K to test. By default each in turn, until one is not rejected.
-        replicates: The number of tables for each test.
+        replicates: The number of tables for each test. By default 99, or fewer once the p-value is sure to be
+            above twice `alpha`.
         alpha: The level of each test.
         seed: Seeds the tables.
         progress: Whether to show a progress bar.
@@ -107,12 +115,14 @@ def blrt(
         raise DataError(f"Testing K needs the fits at K and K + 1, and this selection has {listing(fits, 50)}.")
     if selection.stated.settings.prior is not None:
         raise DataError("The likelihood-ratio test needs maximum-likelihood fits. Select without a `prior`.")
-    if not 1 / (replicates + 1) <= alpha < 1:
-        raise DataError(f"With {replicates} replicates no p-value can be as low as alpha = {alpha}. Use more.")
+    check_whole("replicates", most := _REPLICATES if replicates is None else replicates)
+    if not 1 / (most + 1) <= alpha < 1:
+        raise DataError(f"With {most} replicates no p-value can be as low as alpha = {alpha}. Use more.")
     observed, replicated = {}, {}
     for size in asked:
         observed[size] = 2 * (fits[size + 1].log_likelihood - fits[size].log_likelihood)
-        replicated[size] = bootstrap(fits[size], partial(_ratio, fits[size]), replicates, seed, progress)
+        is_settled = partial(_cannot_reject, observed[size], alpha) if replicates is None else None
+        replicated[size] = bootstrap(fits[size], partial(_ratio, fits[size]), most, seed, progress, is_settled)
         if k is None and p_value(observed[size], replicated[size]) > alpha:
             break
     return RatioTests(observed, replicated, alpha, tuple(fits[size + 1].origin for size in observed))

@@ -1,6 +1,7 @@
 """The parametric bootstrap: tables drawn from a fit, with its covariates and missing cells, refitted as one batch."""
 
 from collections.abc import Callable
+from itertools import batched
 
 import numpy as np
 
@@ -13,11 +14,18 @@ from bayesmix.model.density import Density
 from bayesmix.progress import progress_bar
 from bayesmix.table.rows import merge_rows
 
+_BATCH = 20
+
 
 def bootstrap(
-    fit: Fit, statistic: Callable[[Rows, int], Task[np.ndarray | float]], replicates: int, seed: int, progress: bool
+    fit: Fit,
+    statistic: Callable[[Rows, int], Task[np.ndarray | float]],
+    replicates: int,
+    seed: int,
+    progress: bool,
+    is_settled: Callable[[np.ndarray], bool] | None = None,
 ) -> np.ndarray:
-    """`statistic(rows, seed)` for each replicate, stacked on the first axis."""
+    """`statistic(rows, seed)` for each replicate, stacked on the first axis, or for enough to settle the matter."""
     check_whole("replicates", replicates)
     check_whole("seed", seed, 0)
     table = fit.rows()
@@ -31,7 +39,12 @@ def bootstrap(
         return result
 
     with progress_bar(progress, total=replicates, desc=f"Bootstrap of K = {fit.k}", unit="table", leave=False) as bar:
-        return np.array(complete([replicate(number) for number in range(replicates)]))
+        results: list[np.ndarray | float] = []
+        for batch in batched(range(replicates), _BATCH if is_settled else replicates):
+            results += complete([replicate(number) for number in batch])
+            if is_settled and is_settled(np.array(results)):
+                break
+    return np.array(results)
 
 
 def refitted(fit: Fit, rows: Rows) -> Task[Density]:

@@ -105,7 +105,7 @@ def _choice(analysis: Analysis) -> Sentences:
         "AIC3 (Bozdogan, 1993) and ICL-BIC (Biernacki et al., 2000).": compared,
         "Adjacent models were compared by the Vuong-Lo-Mendell-Rubin test and its adjusted form (Lo et al., 2001), as "
         f"{analysis.vlmr and analysis.vlmr.form} computes them (Vermunt, 2024).": analysis.vlmr,
-        f"The bootstrap likelihood-ratio test (McLachlan, 1987) had {replicates} replicates.": analysis.blrt,
+        f"The bootstrap likelihood-ratio test (McLachlan, 1987) had up to {replicates} replicates.": analysis.blrt,
         f"The number of clusters was chosen by {'the analyst' if selection.chosen else rule}.": compared,
         "The number of clusters was set beforehand.": not compared,
         "In the criteria's choices, a cluster with under 10 expected rows in a numeric column was penalised.": compared

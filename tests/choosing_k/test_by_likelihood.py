@@ -30,3 +30,13 @@ def test_calibrate_corrects_the_optimism_of_a_fit(make):
     assert spurious["rate"] < spurious["uncorrected"]
     assert result.rows_needed["likely"]["BIC"] == 300
     assert len(bm.plot.calibration(result).axes[0].containers) == 3
+
+
+def test_the_bootstrap_test_stops_early_only_where_it_cannot_reject(make):
+    selection = bm.select(make(k=2), range(1, 4), criterion="BIC", starts=4)
+    early, whole = (bm.blrt(selection, replicates=count, progress=False) for count in (None, 99))
+    assert (early.k, len(early.replicated[1])) == (whole.k, 99)
+    used = len(early.replicated[2])
+    assert used < 99
+    assert early.replicated[2].tolist() == whole.replicated[2][:used].tolist()
+    assert min(early.table["p_value"][2], whole.table["p_value"][2]) > 0.1
