@@ -12,7 +12,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 from bs4 import UnicodeDammit
-from clevercsv import Detector
 
 from bayesmix.errors import DataError, check_limit
 from bayesmix.io.contents import Contents, Options, windows_1252_notes
@@ -49,6 +48,8 @@ def _sniff(lines: list[str], has_header: bool) -> str:
         return " "  # the commas are decimal ones
     likely = [mark for mark in _SEPARATORS if sum(mark in line for line in lines) > len(lines) / 2]
     if len(likely) > 1:
+        from clevercsv import Detector
+
         dialect = Detector().detect("\n".join(lines), delimiters=likely, method="consistency")
         if dialect is None or not dialect.delimiter:
             raise DataError(f"The columns may be separated by {' or '.join(map(repr, likely))}. Name the `separator`.")
@@ -94,16 +95,21 @@ def _rows(lines: list[bytes], done: int, separator: str, width: int) -> Iterator
             yield lines[done].decode().rstrip("\r\n").split(separator), (done := done + 1)
 
 
+def _are_sound(lines: list[bytes], separator: str) -> bool:
+    """Whether quotation marks only ever enclose a whole cell, and no cell starts with a space."""
+    mark = f"\\x{{{ord(separator):x}}}"
+    cell = rf'("([^"\r\n]|"")*"|([^" {mark}][^"{mark}]*)?)'
+    return bool(pc.all(pc.match_substring_regex(pa.array(lines), rf"^{cell}({mark}{cell})*[\r\n]*$")).as_py())
+
+
 def _regular(lines: list[bytes], separator: str, width: int) -> list[pa.Array] | None:
     """The columns of lines that are each a whole row with nothing amiss. Arrow reads those many times faster."""
-    mark, names = f"\\x{{{ord(separator):x}}}", list(map(str, range(width)))
-    cell = rf'("([^"\r\n]|"")*"|([^" {mark}][^"{mark}]*)?)'
-    are_sound = pc.match_substring_regex(pa.array(lines), rf"^{cell}({mark}{cell})*[\r\n]*$")
-    if not separator.isascii() or not pc.all(are_sound).as_py():
+    joined, names = b"".join(lines), list(map(str, range(width)))
+    if not separator.isascii() or ((b'"' in joined or b" " in joined) and not _are_sound(lines, separator)):
         return None
     try:
         table = pyarrow.csv.read_csv(
-            pa.py_buffer(joined := b"".join(lines)),
+            pa.py_buffer(joined),
             pyarrow.csv.ReadOptions(column_names=names, block_size=len(joined) + 1, use_threads=False),
             pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),

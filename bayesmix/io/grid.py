@@ -22,7 +22,7 @@ type Range = tuple[tuple[int, int], tuple[int, int]]
 """The first and the last cell of a merged range, each as its row's number and its column's position."""
 
 _HEAD = 200  # rows searched for the header
-_SAMPLE_CELLS = 100_000  # cells searched for the decimal mark
+_SAMPLE_CELLS = 40_000  # cells searched for the decimal mark
 
 
 class Found(NamedTuple):

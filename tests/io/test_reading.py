@@ -4,8 +4,13 @@ import numpy as np
 import pandas as pd
 import pyreadstat
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import bayesmix as bm
+from bayesmix.io import dtypes
+from bayesmix.table.numbers import Marks
+from bayesmix.table.source import Written
 
 CLEAN = pd.DataFrame(
     {
@@ -146,3 +151,40 @@ def test_names_that_look_like_data(tmp_path):
 
 def test_one_column_with_decimal_commas(tmp_path):
     assert read(tmp_path, "weight\n75,1\n68\n70,25\n")["weight"].tolist() == [75.1, 68, 70.25]
+
+
+CELLS = [
+    "",
+    "NA",
+    "na",
+    "0",
+    "1",
+    "2",
+    "007",
+    "1.5",
+    "1.000",
+    "1,000",
+    "-3",
+    "+4",
+    "1e3",
+    " 2",
+    "x",
+    "yes",
+    "No ",
+    "inf",
+]
+
+
+@given(st.lists(st.sampled_from([*CELLS, "nan", "N/A", "12345678901234567", "5%"]), min_size=1, max_size=6), st.data())
+@settings(max_examples=300)
+def test_the_short_cuts_for_plain_columns_change_nothing(cells, data):
+    marks = data.draw(st.sampled_from([Marks(), Marks("."), Marks(",", "the file"), Marks(doubts_point=True)]))
+    column = Written(pd.Series(cells, dtype=str, name="a"), marks)
+
+    def outcome(rule):
+        try:
+            return pd.Series(rule(column), name="a")
+        except bm.DataError as error:
+            return pd.Series([str(error)])
+
+    pd.testing.assert_series_equal(outcome(dtypes.typed), outcome(dtypes._by_every_rule))
