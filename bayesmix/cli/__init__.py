@@ -1,5 +1,6 @@
 """The `bayesmix` command. Heavy libraries load only once a command runs, so that `--help` is quick."""
 
+import gc
 import os
 import sys
 from typing import Annotated
@@ -31,6 +32,9 @@ def _root(version: Annotated[bool, typer.Option("--version", help="Show the vers
 
 def main() -> None:
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    gc.set_threshold(100_000)  # the default looks for cycles so often that it slows the imports by a quarter
+    if cores := os.environ.get("OMP_NUM_THREADS"):
+        os.environ.setdefault("PJRT_NPROC", cores)  # XLA's own threads
     try:
         app(prog_name="bayesmix")
     except SystemExit as end:

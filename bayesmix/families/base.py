@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from scipy.linalg import qr
+import scipy
 
 from bayesmix.families.arrays import (
     Active,
@@ -286,5 +286,5 @@ def identified_by(design: np.ndarray, inside: Array) -> np.ndarray:
     """
     design = design * inside[..., None]
     centres = design.sum(1, keepdims=True) / np.maximum(inside.sum(1), 1)[:, None, None]
-    triangle, pivots = qr((design - centres)[inside], mode="r", pivoting=True)
+    triangle, pivots = scipy.linalg.qr((design - centres)[inside], mode="r", pivoting=True)
     return np.isin(np.arange(design.shape[-1]), pivots[: (np.abs(triangle.diagonal()) > 1e-8).sum()])

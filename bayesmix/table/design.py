@@ -6,14 +6,14 @@ from functools import reduce
 from typing import Self
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 type Terms = Iterable[tuple[slice, np.ndarray]]
 """Each row's term (rows, entries) of a weighted total, one block of rows at a time."""
 
 
 def _sums(groups: np.ndarray, count: int, weights: np.ndarray, block: np.ndarray) -> np.ndarray:
-    return sparse.csr_array((weights, (groups, np.arange(len(groups)))), (count, len(groups))) @ block
+    return scipy.sparse.csr_array((weights, (groups, np.arange(len(groups)))), (count, len(groups))) @ block
 
 
 def _signs(counts: np.ndarray, rng: np.random.Generator) -> np.ndarray:

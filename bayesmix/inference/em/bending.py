@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-from scipy.optimize import Bounds, minimize
+import scipy
 
 from bayesmix.families.arrays import Array, Rows, Statistics
 from bayesmix.families.prior import Prior
@@ -75,7 +75,9 @@ class Bending:
         limit, size = INSIDE * self.mixture.bends.limit, max(abs(self._objective(start)), curvature)
         options = {"ftol": tol / size, "gtol": tol**0.5 / curvature, "maxfun": _MOST_REFITS}
         (bend,) = start.theta["transforms"]["bend"]
-        result = minimize(loss, bend, jac=True, method="L-BFGS-B", bounds=Bounds(-limit, limit), options=options)
+        result = scipy.optimize.minimize(
+            loss, bend, jac=True, method="L-BFGS-B", bounds=scipy.optimize.Bounds(-limit, limit), options=options
+        )
         converged = best().converged and result.nfev < _MOST_REFITS
         return best()._replace(converged=converged, starts=start.starts, starts_at_best=start.starts_at_best)
 
