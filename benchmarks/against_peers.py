@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 import warnings
 from itertools import product
 from pathlib import Path
@@ -42,7 +43,10 @@ def release():
     others = [generated(400, 3, 4, 2), generated(800, 3, 6, 6)]
     with peers.released() as theirs:
         for table, starts in product([*of_the_paper(), *others], (50, None)):
-            turns = [(peers.bayesmix(table, KS, starts), theirs(table, KS, starts)) for _ in range(3)]
+            turns = [
+                (peers.bayesmix(table, KS, starts), theirs.submit(peers.bayesmix, table, KS, starts).result())
+                for _ in range(3)
+            ]
             ours, old = (min(timings, key=lambda timing: timing.seconds) for timings in zip(*turns, strict=True))
             yield {
                 "table": table.attrs["name"],
@@ -66,34 +70,61 @@ def default():
 def ground():
     """All-categorical and all-numeric tables, warm: K = 1 to 6, 10 starts, tolerance 1e-6."""
     for table in (generated(300, 3, 0, 6), generated(2000, 4, 0, 12, missing=0.1)):
-        yield from _race(table, ["poLCA"], range(1, 7), 10)
+        yield from _race(table, ["poLCA", "polca"], range(1, 7), 10)
     for table in (generated(300, 3, 4, 0), generated(2000, 4, 8, 0)):
-        yield from _race(table, ["scikit-learn"], range(1, 7), 10)
+        yield from _race(table, ["scikit-learn", "gmmx"], range(1, 7), 10)
+
+
+def _until_it_prints(file, environment):
+    """The seconds until `bayesmix select` prints its choice, and until it has written its report too."""
+    command = [sys.executable, "-u", "-m", "bayesmix", "select", file, "--criterion", "BIC"]
+    start = time.perf_counter()
+    with subprocess.Popen(command, cwd=file.parent, env=environment, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        printed = time.perf_counter() - start
+        process.communicate()
+    return printed, time.perf_counter() - start
 
 
 def cold():
-    """A whole new process that reads a table and runs the default search. `ratio` is our time over Rmixmod's."""
-    for table in of_the_paper():
-        theirs = peers.available("Rmixmod").get("Rmixmod")
-        whole = theirs(table, KS, None).whole_process if theirs else np.nan
-        with tempfile.TemporaryDirectory() as folder:
+    """`bayesmix select --criterion BIC` in a new process. Each table finds the disk cache as those before it left it.
+
+    `ratio` is our time before the report over Rmixmod's whole process.
+    """
+    theirs = peers.available("Rmixmod").get("Rmixmod")
+    with tempfile.TemporaryDirectory() as folder:
+        environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(Path(folder, "cache"))}
+        for table in (
+            generated(900, 3, 3, 5),
+            generated(700, 2, 3, 3),
+            generated(1200, 4, 4, 4),
+            generated(1200, 3, 5, 3),
+        ):
+            whole = theirs(table, KS, None).whole_process if theirs else np.nan
             table.to_csv(file := Path(folder, "table.csv"), index=False)
-            program = (
-                "import sys, pandas, bayesmix as bm; bm.keep_compiled_code(); "
-                "bm.select(pandas.read_csv(sys.argv[1]), criterion='BIC')"
-            )
-            environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(Path(folder, "cache"))}
-            first, again = (
-                peers.timed(subprocess.run, [sys.executable, "-c", program, file], env=environment, check=True)[0]
-                for _ in range(2)
-            )
+            printed, written = _until_it_prints(file, environment)
+            yield {
+                "table": table.attrs["name"],
+                "Rmixmod": whole,
+                "before the report": printed,
+                "ratio": printed / whole,
+                "with it": written,
+            }
+
+
+def groups():
+    """One correlated group of all the columns, K = 1 to 8, a first call, beside mclust's model VVV."""
+    for columns in (20, 30):
+        table = generated(2000, 3, 0, 0, n_grouped=columns)
+        seconds, selection = peers.timed(bm.select, table, correlated=[list(table)], criterion="BIC")
+        theirs = peers.in_r("mclust VVV", table, KS, None) if peers.r_has("mclust") else None
+        lead = selection.table["log_likelihood"].to_numpy() - (theirs.log_likelihoods if theirs else np.nan)
         yield {
-            "table": table.attrs["name"],
-            "Rmixmod": whole,
-            "first": first,
-            "ratio": first / whole,
-            "with the disk cache": again,
-            "ratio then": again / whole,
+            "columns": columns,
+            "seconds": seconds,
+            "mclust": theirs.seconds if theirs else np.nan,
+            "our lead at the true K": lead[2],
+            "our mean lead above it": lead[3:].mean(),
         }
 
 

@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 from peers import timed, warm
 from tables import generated
+from waits import peak_gigabytes
 
 import bayesmix as bm
 from bayesmix.fitting.specifying import specify
@@ -200,8 +201,7 @@ def _long_run(n, what):
         "cross_check": lambda: bm.cross_check(bm.select(table), progress=False).k,
     }
     seconds, k = timed(calls[what])
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
-    return {"table": table.attrs["name"], "call": what, "seconds": seconds, "peak GB": peak, "K": k}
+    return {"table": table.attrs["name"], "call": what, "seconds": seconds, "peak GB": peak_gigabytes(), "K": k}
 
 
 def scale():

@@ -1,8 +1,9 @@
 # Fits one table with one R package, and prints "seconds log-likelihood-at-each-K".
 # Usage: Rscript peers.R PEER FILE K,K,... STARTS TOL. STARTS = 0 asks for the package's default search.
-# Columns whose names start with "c" are categorical.
+# PEER may be "mclust VVV", to name another model than VVI. Columns whose names start with "c" are categorical.
 arguments <- commandArgs(trailingOnly = TRUE)
-peer <- arguments[1]
+peer <- strsplit(arguments[1], " ")[[1]][1]
+model_name <- if (grepl(" ", arguments[1])) sub(".* ", "", arguments[1]) else "VVI"
 rows <- read.csv(arguments[2])
 ks <- as.integer(strsplit(arguments[3], ",")[[1]])
 starts <- as.integer(arguments[4])
@@ -27,7 +28,7 @@ fit_polca <- function(k) {
 }
 
 fit_mclust <- function(k) {
-  best <- Mclust(rows, k, "VVI", verbose = FALSE)
+  best <- Mclust(rows, k, model_name, verbose = FALSE)
   if (is.null(best)) NaN else best$loglik
 }
 

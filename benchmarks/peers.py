@@ -9,6 +9,7 @@ import time
 import warnings
 from contextlib import contextmanager
 from functools import cache, partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
@@ -60,13 +61,18 @@ def _use_package_in(folder):
 
 @contextmanager
 def released():
-    """`bayesmix` as the first release ran it, taken from git."""
+    """A process whose `bayesmix` is the first release, taken from git."""
     with tempfile.TemporaryDirectory() as folder:
         command = ["git", "archive", "--format=zip", "-o", Path(folder, "release.zip"), RELEASE, "bayesmix"]
         subprocess.run(command, cwd=Path(__file__).parents[1], check=True)
         shutil.unpack_archive(Path(folder, "release.zip"), folder)
         with loky.ProcessPoolExecutor(1, initializer=_use_package_in, initargs=(folder,)) as process:
-            yield lambda *arguments: process.submit(bayesmix, *arguments).result()
+            yield process
+
+
+def in_new_process(function, *arguments, release=False):
+    with released() if release else loky.ProcessPoolExecutor(1) as process:
+        return process.submit(function, *arguments).result()
 
 
 def stepmix_model(table, k, starts):
@@ -98,13 +104,39 @@ def _gaussian_mixture(table, k, starts):
     return GaussianMixture(k, n_init=starts, **options), table.to_numpy()
 
 
+def _polca(table, ks, starts):
+    import polars
+    import pypolca
+
+    codes = polars.from_pandas(table.apply(lambda column: column.astype("category").cat.codes + 1))
+    options = {"maxiter": MOST_ITERATIONS, "tol": TOL, "na_rm": False, "seed": 1, "calc_se": False}
+    fit = partial(pypolca.fit, f"cbind({', '.join(table)}) ~ 1", codes, **options)
+    return Timing(*timed(lambda: np.array([fit(k, nrep=starts if k > 1 else 1).loglik for k in ks])))
+
+
+def _gmmx(table, ks, starts):
+    """Warm. It works in float32 only."""
+    from gmmx import GaussianMixtureSKLearn
+
+    rows = table.to_numpy(np.float32)
+    options = {"tol": TOL / len(table), "max_iter": MOST_ITERATIONS, "covariance_type": "diag"}
+
+    def best(k, count):
+        models = (GaussianMixtureSKLearn(k, random_state=seed, **options).fit(rows) for seed in range(count))
+        return max(model.score_samples(rows).sum() for model in models)
+
+    for k in ks:
+        best(k, 1)
+    return Timing(*timed(lambda: np.array([best(k, starts if k > 1 else 1) for k in ks])))
+
+
 @cache
 def r_has(package):
     command = ["Rscript", "-e", f"library({package})"]
     return bool(shutil.which("Rscript")) and subprocess.run(command, capture_output=True).returncode == 0
 
 
-def _in_r(package, table, ks, starts):
+def in_r(package, table, ks, starts):
     with tempfile.TemporaryDirectory() as folder:
         table.to_csv(file := Path(folder, "table.csv"), index=False)
         script = Path(__file__).with_suffix(".R")
@@ -117,14 +149,17 @@ def _in_r(package, table, ks, starts):
 def available(*names):
     """bayesmix and those of the named peers that are installed."""
     in_python = {"StepMix": stepmix_model, "scikit-learn": _gaussian_mixture}
+    optional = {"polca": ("pypolca", _polca), "gmmx": ("gmmx", _gmmx)}
     found = {"bayesmix": bayesmix}
     for name in names:
         if name in in_python:
             found[name] = partial(_estimators, in_python[name])
-        elif r_has(name):
-            found[name] = partial(_in_r, name)
+        elif name in optional and find_spec(optional[name][0]):
+            found[name] = optional[name][1]
+        elif name not in optional and r_has(name):
+            found[name] = partial(in_r, name)
         else:
-            print(f"{name} is skipped: Rscript does not have it.")
+            print(f"{name} is skipped: it is not installed.")
     return found
 
 

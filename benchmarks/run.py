@@ -23,12 +23,15 @@ CORES = {
     "learning_at_scale": 2,
     "cold": 1,
     "ground": 1,
+    "groups": 1,
     "blrt": 1,
     "passes": 1,
     "samplers": 1,
     "functions": 2,
     "shapes": 2,
     "scale": 2,
+    "waits": 2,
+    "reading": 2,
 }
 
 
@@ -45,10 +48,13 @@ def run_here(suite):
     import alone
     import learning
     import pandas as pd
+    import waits
 
     from bayesmix.report.markdown import markdown
 
-    function = next(getattr(module, suite) for module in (against_peers, alone, learning) if hasattr(module, suite))
+    function = next(
+        getattr(module, suite) for module in (against_peers, alone, learning, waits) if hasattr(module, suite)
+    )
     rows = pd.DataFrame(function())
     print(
         f"\n## {suite}, {CORES[suite]} "
