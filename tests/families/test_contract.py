@@ -142,6 +142,7 @@ def test_no_nearby_parameters_fit_better(fit):
 @pytest.mark.parametrize(
     "name", ["equal variances", "common", "ordinal", "negative binomial", "as the search learns", "all together"]
 )
+@pytest.mark.long
 def test_map_is_the_mode_of_the_numpyro_model(data, name):
     fit = bm.fit(data, 2, starts=4, tol=1e-10, prior=bm.Prior(levels=2), **options_of(name))
     model, rng = bm.numpyro_model(fit), np.random.default_rng(0)

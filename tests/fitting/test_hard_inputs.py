@@ -162,6 +162,7 @@ def test_scale_of_weights(table):
     assert found.best.n == pytest.approx(weights.sum() ** 2 / (weights**2).sum())
 
 
+@pytest.mark.long
 def test_weights_cost_what_their_effective_size_costs(make):
     weighted = plain = 0
     for seed in range(40):

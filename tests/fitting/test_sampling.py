@@ -45,6 +45,7 @@ def test_gibbs_and_nuts_agree(request, make, file):
         assert z.abs().max() < stats.norm.isf(0.001 / len(z))
 
 
+@pytest.mark.long
 def test_one_cluster_has_the_closed_form(table):
     posterior = quick(bm.fit(table, 1))["posterior"]["probability"].sel(level="c1: 2")
     count = (table["c1"] == 2).sum()
@@ -150,6 +151,7 @@ def test_two_thousand_items():
     assert float(tree["posterior"]["proportions"].mean(SAMPLE)[0]) == pytest.approx(44 / 68, abs=0.05)
 
 
+@pytest.mark.long
 def test_covariates_are_sampled_by_nuts_which_leaves_the_fit_as_it_was(table):
     fit = bm.fit(table, 2, covariates=["x2"], prior=bm.Prior())
     before = fit.coefficients
@@ -182,6 +184,7 @@ def test_a_large_log_likelihood_is_stored_only_on_request(selection, monkeypatch
 
 
 @pytest.mark.parametrize("imports", ["import arviz", "import arviz; from numpyro.distributions import Normal"])
+@pytest.mark.long
 def test_any_order_of_imports(imports):
     program = """
 import warnings, bayesmix as bm

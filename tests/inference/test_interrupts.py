@@ -7,7 +7,15 @@ import pytest
 from bayesmix.inference.interrupts import checkpoint, map_in_pool, off_main_thread
 
 
-def test_ctrl_c_does_not_wait_for_a_kernel():
+@pytest.fixture
+def ctrl_c():
+    """A shell starts its background jobs with the signal ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_does_not_wait_for_a_kernel(ctrl_c):
     returned, ended = threading.Event(), threading.Event()
 
     def kernel():

@@ -45,6 +45,7 @@ def test_log_joint_is_the_objective_of_map_em(data):
     assert float(log_joint) == pytest.approx(fit.optimum.objective + constant, abs=1e-6)
 
 
+@pytest.mark.long
 def test_numpyros_optimiser_finds_the_same_mode(at_mode):
     rng, model = np.random.default_rng(0), bm.numpyro_model(at_mode)
     moved = from_sites({site: value * rng.uniform(0.9, 1.1, value.shape) for site, value in at_mode.sites.items()})

@@ -20,6 +20,7 @@ def people(make):
     return table.assign(weight=table["age"] + rng.normal(20, 3, 40), smoker=rng.choice(["no", "yes"], 40))
 
 
+@pytest.mark.long
 def test_one_cluster_has_the_conjugate_posteriors(people):
     prior = bm.Prior(columns={"age": AGE, "visits": {"rate": 2, "rate_sd": 0.2}, "smoker": {"yes": 30, "no": 5}})
     fit = bm.fit(people, 1, types={"visits": "poisson"}, prior=prior)

@@ -53,6 +53,7 @@ def test_no_cell_is_a_formula_and_the_text_comes_back(folder):
     assert bm.load(folder / "model.json").predict(rows).equals(rows["cluster"])
 
 
+@pytest.mark.long
 def test_figures_stay_legible_with_many_long_labels(make):
     table = make(n=1000, k=8, n_normal=20, n_categorical=20, levels=4)
     selection = bm.select(

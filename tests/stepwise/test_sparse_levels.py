@@ -68,6 +68,7 @@ def test_a_rare_level_has_its_exact_p_value(certain):
     assert tests["p_value"].iloc[0] == pytest.approx(0.4**4, abs=4 * (0.4**4 / 4000) ** 0.5)
 
 
+@pytest.mark.long
 def test_the_tests_of_a_rare_level_keep_their_size(make):
     rng, data = np.random.default_rng(0), make(n=400, separation=0.85)
     rare = {f"g{number}": rng.permutation(400) < 4 for number in range(100)}

@@ -235,6 +235,7 @@ def test_a_dask_cluster_survives_a_killed_worker(serial, tmp_path):
     assert results.table.equals(serial.query("criterion == 'BIC'").reset_index(drop=True))
 
 
+@pytest.mark.long
 def test_the_script_killed_and_resumed_gives_the_same_choices(tmp_path):
     def command(name, workers):
         return [sys.executable, STUDIES / "fonseca2018.py", "--quick", "--out", tmp_path / name, "--workers", workers]
@@ -260,6 +261,7 @@ def test_the_script_killed_and_resumed_gives_the_same_choices(tmp_path):
     assert refused.stderr.startswith("Error:")
 
 
+@pytest.mark.long
 def test_the_robustness_script(tmp_path):
     command = [sys.executable, STUDIES / "robustness.py", "--only", "n = 100", "--data-sets", "1", "--out", tmp_path]
     subprocess.run(command, capture_output=True, check=True)
