@@ -29,10 +29,15 @@ def off_main_thread[T](work: Callable[[], T]) -> T:
 
 def map_in_pool[A, B](function: Callable[[A], B], items: Sequence[A], threads: int) -> list[B]:
     """An error or an interrupt ends the other items too, and does not wait for them."""
+
+    def unless_given_up(item: A) -> B:
+        checkpoint()
+        return function(item)
+
     own = Event()
     pool = ThreadPoolExecutor(threads, initializer=_given_up.set, initargs=((*_given_up.get(), own),))
     try:
-        return list(pool.map(lambda item: (checkpoint(), function(item))[1], items))
+        return list(pool.map(unless_given_up, items))
     finally:
         own.set()
         pool.shutdown(wait=False, cancel_futures=True)

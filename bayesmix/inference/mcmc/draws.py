@@ -72,9 +72,15 @@ def relabel_by_rows(pivot: Density, draws: Theta, values: np.ndarray, weights: n
     return _in_best_order(draws, lambda chain: _matches(pivot.mixture, chain, values[:, rows], shares))
 
 
-@kernel()
-def _pointwise(mixture: Mixture, draws: Theta, active: Active, values: Values) -> Array:
-    return jax.lax.map(lambda theta: mixture.posterior(theta, values, active)[1], draws, batch_size=10)
+@kernel("part")
+def _posteriors(mixture: Mixture, draws: Theta, active: Active, values: Values, part: int) -> Array:
+    return jax.lax.map(lambda theta: mixture.posterior(theta, values, active)[part], draws, batch_size=10)
+
+
+def _by_blocks(mixture: Mixture, draws: Theta, active: Active, values: Values, part: int) -> Iterator[np.ndarray]:
+    """One part of `Mixture.posterior` under every draw, for one block of rows at a time."""
+    for rows, picked in fixed_size_slices(values.shape[1], _ROWS):
+        yield _posteriors(mixture, draws, active, values[:, picked], part)[..., : rows.stop - rows.start]
 
 
 def _log_sum_exp(logits: np.ndarray) -> np.ndarray:
@@ -85,6 +91,7 @@ def _log_sum_exp(logits: np.ndarray) -> np.ndarray:
 
 def _linear_pointwise(mixture: Mixture, draws: Theta, natural: Natural, values: np.ndarray) -> np.ndarray:
     """In NumPy. `natural` is (clusters, draws, width)."""
+    checkpoint()
     features, constant, noise = mixture.features(values), mixture.constant(values), mixture.noise
     pieces = (natural[:, start : start + _DRAWS] for start in range(0, natural.shape[1], _DRAWS))
     fitted = np.concatenate([_log_sum_exp(piece @ features) for piece in pieces]) + constant
@@ -93,25 +100,16 @@ def _linear_pointwise(mixture: Mixture, draws: Theta, natural: Natural, values: 
 
 def pointwise(mixture: Mixture, draws: Theta, active: Active, values: np.ndarray) -> Iterator[np.ndarray]:
     """Each row's log-likelihood under draws (draws, ...), as (draws, rows) for one block of rows at a time."""
-    is_linear = not mixture.obstacle_to_gibbs and not mixture.needs_e_step(values).any()
-    natural = mixture.natural(draws, active).swapaxes(0, 1)[active] if is_linear else None
-    for rows, picked in fixed_size_slices(values.shape[1], _ROWS):
-        checkpoint()
-        if natural is None:
-            yield _pointwise(mixture, draws, active, values[:, picked])[:, : rows.stop - rows.start]
-        else:
-            yield _linear_pointwise(mixture, draws, natural, values[:, rows])
-
-
-@kernel()
-def _responsibilities(mixture: Mixture, draws: Theta, active: Active, values: Values) -> Array:
-    return jax.lax.map(lambda theta: mixture.posterior(theta, values, active)[0], draws)
+    if mixture.obstacle_to_gibbs or mixture.needs_e_step(values).any():
+        return _by_blocks(mixture, draws, active, values, 1)
+    natural = mixture.natural(draws, active).swapaxes(0, 1)[active]
+    blocks = (values[:, start : start + _ROWS] for start in range(0, values.shape[1], _ROWS))
+    return (_linear_pointwise(mixture, draws, natural, block) for block in blocks)
 
 
 def responsibilities(mixture: Mixture, draws: Theta, active: Active, values: Values) -> Iterator[np.ndarray]:
     """As `pointwise`, but (draws, clusters, rows)."""
-    for rows, picked in fixed_size_slices(values.shape[1], _ROWS):
-        yield _responsibilities(mixture, draws, active, values[:, picked])[..., : rows.stop - rows.start]
+    return _by_blocks(mixture, draws, active, values, 0)
 
 
 @kernel("k")
