@@ -29,7 +29,7 @@ class _Generator:
 
 
 @pytree
-class Gaps:
+class PartialRows:
     """The partial rows, which must be the first in the sampler's blocks."""
 
     values: Values

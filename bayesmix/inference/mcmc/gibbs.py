@@ -18,7 +18,7 @@ from bayesmix.families.arrays import Active, Array, Statistics, namespace, norma
 from bayesmix.families.base import ConjugateFamily, Variates
 from bayesmix.families.prior import Prior
 from bayesmix.inference.blocks import Blocks, Pass, accumulate, noise_of
-from bayesmix.inference.mcmc.gaps import Gaps
+from bayesmix.inference.mcmc.gaps import PartialRows
 from bayesmix.inference.mcmc.variates import gamma
 from bayesmix.inference.numpyro_model import mixture_model
 from bayesmix.inference.runtime import kernel
@@ -47,14 +47,14 @@ class Gibbs(MCMCKernel):
     mixture: Mixture
     prior: Prior
     blocks: Blocks
-    gaps: Gaps | None
+    gaps: PartialRows | None
     n: Array
     start: Array  # statistics (clusters, width), all zero for a spare cluster
 
     @classmethod
     def on(cls, mixture: Mixture, prior: Prior, values: np.ndarray, start: Array, **further: Any) -> Self:
         is_partial, n = np.asarray(mixture.needs_e_step(values)), values.shape[1]
-        gaps, values = Gaps.of(mixture, values[:, is_partial]), values[:, np.argsort(~is_partial, kind="stable")]
+        gaps, values = PartialRows.of(mixture, values[:, is_partial]), values[:, np.argsort(~is_partial, kind="stable")]
         blocks = Blocks.of(values, np.ones(n), noise_of(mixture, values))
         if gaps:  # each sweep copies the blocks, so those that only pad are dropped
             blocks = jax.tree.map(lambda array: np.asarray(array)[: int(blocks.used)] if array.ndim else array, blocks)
@@ -119,7 +119,7 @@ class Gibbs(MCMCKernel):
         key = jax.random.fold_in(key, state.sweeps)
         return self._sweep_with_gaps(self.gaps, state, key) if self.gaps else self._sweep(state, key)
 
-    def _sweep_with_gaps(self, gaps: Gaps, state: State, key: Array) -> State:
+    def _sweep_with_gaps(self, gaps: PartialRows, state: State, key: Array) -> State:
         """Each chain fills the gaps in its own way, so the chains do not share a pass."""
 
         def of_chain(theta: Theta, active: Active, key: Array) -> tuple[Any, ...]:

@@ -9,7 +9,7 @@ import numpy as np
 from bayesmix.families.arrays import IMPOSSIBLE, Active, Features, Statistics, choose, softmax
 from bayesmix.inference.blocks import noise_of
 from bayesmix.inference.interrupts import checkpoint
-from bayesmix.inference.mcmc.gaps import Gaps
+from bayesmix.inference.mcmc.gaps import PartialRows
 from bayesmix.inference.mcmc.gibbs import Gibbs, State
 from bayesmix.model.mixture import Mixture, Theta
 
@@ -24,10 +24,10 @@ class _HostRows:
 
     def __init__(self, mixture: Mixture, values: np.ndarray) -> None:
         is_partial = np.asarray(mixture.needs_e_step(values))
-        self.mixture, self.gaps = mixture, Gaps.of(mixture, values[:, is_partial])
+        self.mixture, self.gaps = mixture, PartialRows.of(mixture, values[:, is_partial])
         self.features, self.noise = mixture.features(values[:, ~is_partial]), noise_of(mixture, values[:, ~is_partial])
 
-    def refill(self, gaps: Gaps, theta: Theta, active: Active, rng: np.random.Generator) -> None:
+    def refill(self, gaps: PartialRows, theta: Theta, active: Active, rng: np.random.Generator) -> None:
         """A row that is drawn to be noise has no features."""
         chains = (jax.tree.map(itemgetter(chain), theta) for chain in range(len(active)))
         values, kept = zip(*(gaps.drawn(self.mixture, own, active[0], rng) for own in chains), strict=True)
