@@ -32,9 +32,9 @@ def _inert(column: pd.Series) -> pd.Series:
     if pd.api.types.is_numeric_dtype(column) or column.dtype.kind == "M":
         return column
     text = column if column.dtype == "str" else column.astype(object).map(_as_text, na_action="ignore").astype(str)
-    suspects = text[text.str.match(FORMULA) & (text != "-")]
+    suspects = text[text.str.match(FORMULA) & ~text.str.fullmatch(r"-(\d+([.,]\d+)?)?")]
     formulas = suspects.index[~is_number(suspects.str.strip())]
-    return text.mask(text.index.isin(formulas), "'" + text)
+    return text.mask(text.index.isin(formulas), "'" + text) if len(formulas) else text
 
 
 def to_csv(table: pd.DataFrame, *, index: bool = True) -> str:
