@@ -12,7 +12,7 @@ LIMITS = {
     "starts": 10_000,
     "bytes in a file": 1_500_000_000,
     "cells": 250_000_000,
-    "cells in a workbook": 100_000_000,
+    "cells in a workbook": 50_000_000,
     "parameters for standard errors": 3_000,
     "columns for checks of pairs": 1_000,
     "rows for coclustering": 20_000,
