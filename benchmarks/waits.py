@@ -95,6 +95,11 @@ WORK = {
     "printing 300 levels": printing,
     "a stray cell in a workbook": stray_cell,
 }
+NOW_ONLY = (
+    "a covariate of 50 levels",
+    "that and a number",
+    "10,000 starts at K = 50",
+)  # the release takes many minutes
 
 
 def peak_gigabytes():
@@ -115,7 +120,8 @@ def measured(name):
 def waits():
     """Seconds for a first call. `BAYESMIX_WORK` may list words that the names of the work must have, between bars."""
     for name in (name for name in WORK if any(word in name for word in os.environ.get("BAYESMIX_WORK", "").split("|"))):
-        now, release = (peers.in_new_process(measured, name, release=release) for release in (False, True))
+        now = peers.in_new_process(measured, name)
+        release = [np.nan] * 3 if name in NOW_ONLY else peers.in_new_process(measured, name, release=True)
         columns = ["now", "GB", "BIC", "release", "its GB", "its BIC"]
         yield {"work": name, "ratio": release[0] / now[0]} | dict(zip(columns, [*now, *release], strict=True))
 
