@@ -1,7 +1,6 @@
 """What the default's search for a structure costs."""
 
 import os
-import resource
 from pathlib import Path
 
 import loky
@@ -9,6 +8,7 @@ import numpy as np
 import pandas as pd
 from peers import mclust_seconds, r_has, timed, warm
 from tables import generated, of_the_paper
+from waits import peak_gigabytes
 
 import bayesmix as bm
 
@@ -51,7 +51,7 @@ def _first_call(n, criterion, faults):
     return {
         f"{criterion} s": seconds,
         f"{criterion} K": best.k,
-        f"{criterion} GB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20,
+        f"{criterion} GB": peak_gigabytes(),
     }
 
 
