@@ -168,7 +168,7 @@ class Search:
     def adapt(self, wanted: Sequence[int]) -> Task[None]:
         """Race random starts and neighbouring K's best fits, until each K that matters has a replicated best."""
         records: dict[int, float] = {}
-        groups, reach = self.random(self.ks, _ROUND), max(self.ks) if len(self.features) <= _FEW_ROWS else 1
+        groups, reach = self.random(self.ks, _ROUND), 3 if len(self.features) <= _FEW_ROWS else 1
         for round_ in range(_ROUNDS):
             yield from self.race(groups, records)
             found = {k: self.best(k) for k in self.ks}
