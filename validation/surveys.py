@@ -8,7 +8,7 @@ from scipy.special import chdtrc, softmax
 
 import bayesmix as bm
 
-TABLES = 400
+TABLES = {"between_groups": 1600, "with_weights": 400, "under_design": 400}
 STRATA, UNITS, ROWS = 15, 4, 25  # the units in a stratum, and the rows in a unit
 MEANS = np.array([[0.0, 0.0], [2.5, 1.0], [0.5, -2.5]])
 YES = np.array([[0.2, 0.3, 0.8, 0.7], [0.8, 0.3, 0.2, 0.4], [0.6, 0.8, 0.5, 0.2]])
@@ -105,6 +105,6 @@ def between_groups(seed):
 if __name__ == "__main__":
     bm.keep_compiled_code()
     with bm.study.pool() as executor:
-        for trial in (globals()[name] for name in sys.argv[1:] or ["between_groups", "with_weights", "under_design"]):
-            shares = pd.DataFrame(executor.map(trial, range(TABLES))).astype(float)
-            print(f"\n{trial.__name__}, {TABLES} tables\n", (100 * shares.agg(["mean", "sem"]).T).round(1), flush=True)
+        for name in sys.argv[1:] or TABLES:
+            shares = pd.DataFrame(executor.map(globals()[name], range(TABLES[name]))).astype(float)
+            print(f"\n{name}, {len(shares)} tables\n", (100 * shares.agg(["mean", "sem"]).T).round(1), flush=True)
