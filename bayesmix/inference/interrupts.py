@@ -5,7 +5,7 @@ when it gives up waiting for them they end at their next `checkpoint`.
 """
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextvars import ContextVar
 from threading import Event, current_thread, main_thread
 
@@ -21,10 +21,17 @@ def checkpoint() -> None:
         raise CancelledError
 
 
+def _result[T](future: Future[T]) -> T:
+    """A wait without a limit misses a signal that comes just as it begins, and on Windows every signal."""
+    while not future.done():
+        wait([future], 0.1)
+    return future.result()
+
+
 def off_main_thread[T](work: Callable[[], T]) -> T:
     """Do work that does not see signals."""
     checkpoint()
-    return _helpers.submit(work).result() if current_thread() is main_thread() else work()
+    return _result(_helpers.submit(work)) if current_thread() is main_thread() else work()
 
 
 def map_in_pool[A, B](function: Callable[[A], B], items: Sequence[A], threads: int) -> list[B]:
@@ -37,7 +44,8 @@ def map_in_pool[A, B](function: Callable[[A], B], items: Sequence[A], threads: i
     own = Event()
     pool = ThreadPoolExecutor(threads, initializer=_given_up.set, initargs=((*_given_up.get(), own),))
     try:
-        return list(pool.map(unless_given_up, items))
+        futures = [pool.submit(unless_given_up, item) for item in items]
+        return [_result(future) for future in futures]
     finally:
         own.set()
         pool.shutdown(wait=False, cancel_futures=True)
