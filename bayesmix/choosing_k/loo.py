@@ -32,11 +32,12 @@ class Loo(Displayed):
         differences = elpd - elpd[(elpd @ counts).argmax()]
 
         def error(terms: np.ndarray) -> np.ndarray:
-            return np.sqrt((terms - np.average(terms, 1, counts)[:, None]) ** 2 @ counts)
+            squares = (terms - np.average(terms, 1, counts)[:, None]) ** 2 @ counts
+            return np.sqrt(squares / (1 - 1 / counts.sum()))
 
         columns = {
             "elpd": elpd @ counts,
-            "se": error(elpd) / np.sqrt(1 - 1 / counts.sum()),  # as in ArviZ, which corrects this one only
+            "se": error(elpd),
             "elpd_diff": differences @ counts,
             "dse": error(differences),
             "high_pareto_k": ((pareto_k > _GOOD_PARETO_K) @ counts).astype(int),
