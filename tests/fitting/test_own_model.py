@@ -8,6 +8,7 @@ from numpyro import distributions as dist
 from sklearn.mixture import GaussianMixture
 
 import bayesmix as bm
+from bayesmix.fitting.criteria import all_criteria
 
 GRAMS = bm.datasets.penguins()["body_mass_g"].dropna().to_numpy()
 
@@ -81,7 +82,8 @@ def test_subsampling_is_refused():
 def test_every_criterion_equals_that_of_em(table):
     selection = bm.select(table, range(1, 4), criterion="BIC", weights=1 + np.arange(300) % 2)
     own = bm.fit_numpyro(bm.numpyro_model(selection[3]), starts=6, smaller=[selection[1], selection[2]])
-    np.testing.assert_allclose(own.criteria, selection[3].criteria, atol=0.05)
+    without_design = selection[3].evidence._replace(design_effect=1.0)  # a NumPyro model has only the weights
+    np.testing.assert_allclose(own.criteria, all_criteria(without_design), atol=0.05)
 
 
 @pytest.mark.long
