@@ -168,7 +168,7 @@ class Logit(Membership):
     ) -> Array:
         """A step of iterative scaling for each covariate of many levels, and one of Newton's for the other terms."""
         design, weights, others = self.features(rows[0]), rows[1], np.arange(self.width)
-        for covariate in [] if prior else np.flatnonzero(np.array(self.levels) > _MANY_LEVELS):
+        for covariate in [j for j, count in enumerate(self.levels) if count > _MANY_LEVELS and not prior]:
             expected = self.probabilities(coefficients, design, active)[0] @ (design * weights).T
             step = self._matching(statistics, active, covariate) - self._matching(expected, active, covariate)
             coefficients, others = coefficients + step, np.setdiff1d(others, self._terms_of(covariate))

@@ -48,7 +48,7 @@ def bartlett_factor(models: Models) -> float:
         return 2 * gain
 
     added = groups * (models.pooled.n_parameters - plain.stated_bends) + plain.stated_bends - fit.n_parameters
-    return float(np.mean(complete([statistic(seed) for seed in rng.integers(2**31, size=_REPLICATES)])) / added)
+    return float(np.mean(complete([statistic(int(seed)) for seed in rng.integers(2**31, size=_REPLICATES)])) / added)
 
 
 def _ratio(larger: np.ndarray, smaller: np.ndarray) -> float:

@@ -11,7 +11,8 @@ from bayesmix.model.mixture import as_sites, from_sites
 
 
 def packed(optima: Mapping[int, Optimum]) -> bytes:
-    arrays, buffer = {}, io.BytesIO()
+    arrays: dict[str, Any] = {}
+    buffer = io.BytesIO()
     for k, optimum in optima.items():
         own = as_sites(optimum.theta) | {"statistics": optimum.statistics, "search": np.array(optimum[2:], float)}
         arrays |= {f"{k} {name}": array for name, array in own.items()}

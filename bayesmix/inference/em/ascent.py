@@ -168,10 +168,10 @@ def _step(mixture: Model, prior: Prior | None, blocks: Blocks, stop: Stop, slots
 
 
 class Progress(NamedTuple):
-    """A queue of `count` starts and some padding. A finished start's result takes its place."""
+    """A queue of starts and some padding. A finished start's result takes its place."""
 
     queue: Ascent
-    count: Array
+    n_starts: Array
     slots: _Slots
 
     @classmethod
@@ -184,11 +184,11 @@ class Progress(NamedTuple):
     @property
     def live(self) -> Array:
         """Which slots hold a start."""
-        return self.slots.job < self.count[..., None]
+        return self.slots.job < self.n_starts[..., None]
 
     @property
     def active(self) -> Active:
-        return self.queue.active[jnp.minimum(self.slots.job, self.count - 1)]
+        return self.queue.active[jnp.minimum(self.slots.job, self.n_starts - 1)]
 
 
 def _refill(progress: Progress) -> Progress:
@@ -217,5 +217,5 @@ def ascend(mixture: Model, prior: Prior | None, blocks: Blocks, progress: Progre
         )
         return _refill(progress._replace(slots=slots)), left
 
-    first = progress, jnp.asarray(steps)
+    first: tuple[Progress, Array] = progress, jnp.asarray(steps)
     return jax.lax.while_loop(lambda state: (state[1] > 0) & state[0].live.any(), until_one_finishes, first)[0]

@@ -122,7 +122,7 @@ def _serve_stacked(requests: dict[int, Request]) -> dict[int, Ascent]:
     for (*_, stop), members in groups.items():
         tables = [arguments for _, arguments in members]
         power_of_four = 4 ** ceil((len(tables) - 1).bit_length() / 2)  # so that few shapes are ever compiled
-        without_starts = (*tables[0][:-1], tables[0][-1]._replace(count=np.array(0)))
+        without_starts = (*tables[0][:-1], tables[0][-1]._replace(n_starts=np.array(0)))
         tables += [without_starts] * (power_of_four - len(tables))
         stacked = _to_the_end(_ascend_stacked, jax.tree.map(lambda *arrays: np.stack(arrays), *tables), stop)
         for position, (task, _) in enumerate(members):

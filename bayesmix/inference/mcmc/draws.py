@@ -94,7 +94,7 @@ def _linear_pointwise(mixture: Mixture, draws: Theta, natural: Natural, values: 
     checkpoint()
     features, constant, noise = mixture.features(values), mixture.constant(values), mixture.noise
     pieces = (natural[:, start : start + _DRAWS] for start in range(0, natural.shape[1], _DRAWS))
-    fitted = np.concatenate([_log_sum_exp(piece @ features) for piece in pieces]) + constant
+    fitted = np.concatenate([_log_sum_exp(np.asarray(piece @ features)) for piece in pieces]) + constant
     return np.logaddexp(fitted, noise.natural(draws["noise"])[..., 1] + noise.log_density(values)) if noise else fitted
 
 

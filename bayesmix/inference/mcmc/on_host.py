@@ -6,7 +6,7 @@ from threading import Lock
 import jax
 import numpy as np
 
-from bayesmix.families.arrays import IMPOSSIBLE, Active, Features, Statistics, choose, softmax
+from bayesmix.families.arrays import IMPOSSIBLE, Active, Array, Features, Statistics, choose, softmax
 from bayesmix.inference.blocks import noise_of
 from bayesmix.inference.interrupts import checkpoint
 from bayesmix.inference.mcmc.gaps import PartialRows
@@ -37,14 +37,16 @@ class _HostRows:
     def allocate(self, theta: Theta, active: Active, rng: np.random.Generator) -> Statistics:
         natural = self.mixture.natural(theta, active)
 
-        def statistics(features: Features, noise: np.ndarray) -> Statistics:
+        def statistics(features: Features, noise: Array) -> Statistics:
             logits = natural @ features
             logits = np.concatenate([logits, np.broadcast_to(noise, logits[:, :1].shape)], 1)
             labels = choose(softmax(logits, 1)[0].swapaxes(1, 2), rng)
             return 1.0 * (labels[:, None] == np.arange(active.shape[1])[:, None]) @ features.swapaxes(-1, -2)
 
         never = np.array(IMPOSSIBLE)
-        noise = self.mixture.noise.natural(theta["noise"])[..., 1:] + self.noise if self.mixture.noise else never
+        noise: Array = never
+        if self.mixture.noise and self.noise is not None:
+            noise = self.mixture.noise.natural(theta["noise"])[..., 1:] + self.noise
         complete = statistics(self.features, noise)
         return complete + statistics(self.completed, never) if self.gaps else complete
 
