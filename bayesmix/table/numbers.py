@@ -136,7 +136,8 @@ def is_number(text: pd.Series) -> pd.Series:
     """Which texts are a number with either decimal mark, with at most a currency or a percent sign."""
     codes, shapes = shapes_of(text)
     found = shapes.str.fullmatch(PLAIN).to_numpy(copy=True)
-    if (unsure := ~found & shapes.str.contains(r"^\PL*[01]").to_numpy()).any():
+    digit_first = pc.match_substring_regex(pa.array(shapes, pa.large_string()), r"^\PL*[01]").fill_null(False)
+    if (unsure := ~found & np.asarray(digit_first)).any():
         _, numbers, units = _readings(shapes[unsure])
         found[unsure] = pd.DataFrame(numbers).notna().any(axis=1) & units.isin(["", "%", *_CURRENCIES])
     return pd.Series(found[codes], text.index)
