@@ -10,7 +10,7 @@ from bayesmix.fitting.result import Fit
 from bayesmix.table.cells import Cells
 from bayesmix.table.frames import numbered
 from bayesmix.table.levels import as_level
-from bayesmix.table.numbers import is_number, readable_with, shapes_of, shown_by
+from bayesmix.table.numbers import PLAIN, is_number, readable_with, shapes_of, shown_by
 from bayesmix.table.source import FORMULA, Written, as_written
 
 
@@ -32,7 +32,7 @@ def _inert(column: pd.Series) -> pd.Series:
     if pd.api.types.is_numeric_dtype(column) or column.dtype.kind == "M":
         return column
     text = column if column.dtype == "str" else column.astype(object).map(_as_text, na_action="ignore").astype(str)
-    suspects = text[text.str.match(FORMULA) & ~text.str.fullmatch(r"-(\d+([.,]\d+)?)?")]
+    suspects = text[text.str.match(FORMULA) & (text != "-") & ~text.str.fullmatch(PLAIN)]
     formulas = suspects.index[~is_number(suspects.str.strip())]
     return text.mask(text.index.isin(formulas), "'" + text) if len(formulas) else text
 

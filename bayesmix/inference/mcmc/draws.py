@@ -103,8 +103,8 @@ def pointwise(mixture: Mixture, draws: Theta, active: Active, values: np.ndarray
     if mixture.obstacle_to_gibbs or mixture.needs_e_step(values).any():
         return _by_blocks(mixture, draws, active, values, 1)
     natural = mixture.natural(draws, active).swapaxes(0, 1)[active]
-    blocks = (values[:, start : start + _ROWS] for start in range(0, values.shape[1], _ROWS))
-    return (_linear_pointwise(mixture, draws, natural, block) for block in blocks)
+    slices = fixed_size_slices(values.shape[1], _ROWS)
+    return (_linear_pointwise(mixture, draws, natural, values[:, rows]) for rows, _ in slices)
 
 
 def responsibilities(mixture: Mixture, draws: Theta, active: Active, values: Values) -> Iterator[np.ndarray]:
