@@ -95,11 +95,8 @@ WORK = {
     "printing 300 levels": printing,
     "a stray cell in a workbook": stray_cell,
 }
-NOW_ONLY = (
-    "a covariate of 50 levels",
-    "that and a number",
-    "10,000 starts at K = 50",
-)  # the release takes many minutes
+# Their targets are in seconds or memory, so the release is not run.
+NOW_ONLY = ("a covariate of 50 levels", "that and a number", "10,000 starts at K = 50")
 
 
 def peak_gigabytes():
